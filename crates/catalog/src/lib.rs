@@ -1,0 +1,61 @@
+//! The rules of cluster metadata: which queues and nodes exist, and where partitions live.
+//!
+//! Invariant: only [`Catalog::apply`] changes anything, and it is told the time, so every node's
+//! copy is the same at the same log index. Ids are never reused.
+
+mod checkpoint;
+mod keys;
+mod nodes;
+mod placement;
+mod queues;
+
+mod proto {
+    include!(concat!(env!("OUT_DIR"), "/ferryq.catalog.rs"));
+}
+
+use std::collections::BTreeSet;
+
+pub use proto::*;
+
+/// One node's copy of the metadata.
+#[derive(Debug, Default)]
+pub struct Catalog {
+    cluster: Cluster,
+    queues: queues::Queues,
+    /// Ids of the queues that were created, changed or deleted since the last checkpoint.
+    unsaved: BTreeSet<u64>,
+}
+
+impl Catalog {
+    /// `now` is cluster time, and `timestamp` the wall clock that clients see, in milliseconds.
+    pub fn apply(&mut self, change: change::Kind, now: u64, timestamp: u64) -> Outcome {
+        use change::Kind;
+
+        self.forget_old_deletions(now);
+        match change {
+            Kind::Found(found) => self.found(found),
+            Kind::Join(node) => self.join(node),
+            Kind::Form(Form {}) => self.form(),
+            Kind::SetRootKey(key) => self.set_root_key(key),
+            Kind::CreateQueue(create) => self.create_queue(create, timestamp),
+            Kind::UpdateQueue(update) => self.update_queue(update, timestamp),
+            Kind::DeleteQueue(DeleteQueue { id }) => self.delete_queue(id, now),
+        }
+    }
+
+    /// The root account and key, the nodes, and whatever else is not about one queue.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Whether the queue, partition or replica with this id was ever created. If it was and is no
+    /// longer listed, its removal is committed. If not, this copy may only be behind.
+    pub fn has_issued(&self, id: u64) -> bool {
+        id <= self.cluster.last_id
+    }
+
+    fn issue_id(&mut self) -> u64 {
+        self.cluster.last_id += 1;
+        self.cluster.last_id
+    }
+}

@@ -1,0 +1,139 @@
+//! Creating, finding, changing and deleting queues.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::Arc;
+
+use crate::placement::Load;
+use crate::{Catalog, CreateQueue, DeletedQueue, Outcome, Queue, Settings, UpdateQueue};
+
+const NAME_REUSE_MILLIS: u64 = 60_000;
+
+/// The queues, with every index kept in step by `insert` and `remove`.
+#[derive(Debug, Default)]
+pub(crate) struct Queues {
+    by_id: BTreeMap<u64, Arc<Queue>>,
+    by_account_and_name: BTreeMap<String, BTreeMap<String, Arc<Queue>>>,
+    by_partition: BTreeMap<u64, Arc<Queue>>,
+    load: Load,
+    /// By queue id.
+    pub(crate) deleted: BTreeMap<u64, DeletedQueue>,
+}
+
+impl Queues {
+    pub(crate) fn load(&self) -> &Load {
+        &self.load
+    }
+
+    pub(crate) fn insert(&mut self, queue: Queue) {
+        self.remove(queue.id);
+        self.load.count(&queue, 1);
+        let queue = Arc::new(queue);
+        self.by_partition.extend(queue.partitions.iter().map(|it| (it.id, queue.clone())));
+        let names = self.by_account_and_name.entry(queue.account_id.clone()).or_default();
+        names.insert(queue.name.clone(), queue.clone());
+        self.by_id.insert(queue.id, queue);
+    }
+
+    fn remove(&mut self, id: u64) -> Option<Arc<Queue>> {
+        let queue = self.by_id.remove(&id)?;
+        self.load.count(&queue, -1);
+        for partition in &queue.partitions {
+            self.by_partition.remove(&partition.id);
+        }
+        self.by_account_and_name.get_mut(&queue.account_id)?.remove(&queue.name)
+    }
+}
+
+impl Queue {
+    pub fn settings(&self) -> &Settings {
+        self.settings.as_ref().expect("a queue is created with settings")
+    }
+}
+
+impl Catalog {
+    pub fn queue(&self, account_id: &str, name: &str) -> Option<&Arc<Queue>> {
+        self.queues.by_account_and_name.get(account_id)?.get(name)
+    }
+
+    pub fn queue_by_id(&self, id: u64) -> Option<&Arc<Queue>> {
+        self.queues.by_id.get(&id)
+    }
+
+    pub fn queue_of_partition(&self, partition: u64) -> Option<&Arc<Queue>> {
+        self.queues.by_partition.get(&partition)
+    }
+
+    /// Every account's queues, oldest first.
+    pub fn queues(&self) -> impl Iterator<Item = &Arc<Queue>> {
+        self.queues.by_id.values()
+    }
+
+    /// One account's queues in order of name, starting at `from`.
+    pub fn queues_from<'a>(
+        &'a self,
+        account_id: &str,
+        from: Bound<&'a str>,
+    ) -> impl Iterator<Item = &'a Arc<Queue>> + use<'a> {
+        let names = self.queues.by_account_and_name.get(account_id);
+        let listed = names.map(|names| names.range::<str, _>((from, Bound::Unbounded)));
+        listed.into_iter().flatten().map(|(_, queue)| queue)
+    }
+
+    pub(crate) fn create_queue(&mut self, create: CreateQueue, timestamp: u64) -> Outcome {
+        let CreateQueue { account_id, name, settings, tags, unreachable_nodes } = create;
+        if self.queue(&account_id, &name).is_some() {
+            return Outcome::NameTaken;
+        }
+        if self.queues.deleted.values().any(|it| it.name == name && it.account_id == account_id) {
+            return Outcome::DeletedRecently;
+        }
+        let queue = Queue {
+            id: self.issue_id(),
+            account_id,
+            name,
+            version: 1,
+            settings,
+            tags,
+            created_timestamp: timestamp,
+            modified_timestamp: timestamp,
+            partitions: vec![self.new_partition(&unreachable_nodes)],
+        };
+        self.store_queue(queue);
+        Outcome::Done
+    }
+
+    pub(crate) fn update_queue(&mut self, update: UpdateQueue, timestamp: u64) -> Outcome {
+        let Some(queue) = self.queue_by_id(update.id) else { return Outcome::NoSuchQueue };
+        if queue.version != update.version {
+            return Outcome::StaleVersion;
+        }
+        let mut queue = Queue::clone(queue);
+        if queue.settings != update.settings {
+            queue.modified_timestamp = timestamp;
+        }
+        queue.version += 1;
+        queue.settings = update.settings;
+        queue.tags = update.tags;
+        self.store_queue(queue);
+        Outcome::Done
+    }
+
+    pub(crate) fn delete_queue(&mut self, id: u64, now: u64) -> Outcome {
+        let Some(queue) = self.queues.remove(id) else { return Outcome::NoSuchQueue };
+        let (account_id, name) = (queue.account_id.clone(), queue.name.clone());
+        self.queues.deleted.insert(id, DeletedQueue { account_id, name, deleted_at: now });
+        self.unsaved.insert(id);
+        Outcome::Done
+    }
+
+    pub(crate) fn forget_old_deletions(&mut self, now: u64) {
+        let is_old = |_: &u64, it: &mut DeletedQueue| now >= it.deleted_at + NAME_REUSE_MILLIS;
+        self.unsaved.extend(self.queues.deleted.extract_if(.., is_old).map(|(id, _)| id));
+    }
+
+    pub(crate) fn store_queue(&mut self, queue: Queue) {
+        self.unsaved.insert(queue.id);
+        self.queues.insert(queue);
+    }
+}

@@ -1,0 +1,67 @@
+//! What the actions need from whatever stores the queues.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use ferryq_catalog::{Catalog, Outcome, Queue, change};
+use ferryq_queue::{Counts, Delivery, NewMessage, Receipt, Receive, Verdict, VisibilityChange};
+use parking_lot::MappedRwLockReadGuard;
+
+/// Every method that writes returns only once a majority has the write on disk, and retries
+/// through a failover by itself.
+#[async_trait]
+pub trait Backend: Send + Sync + 'static {
+    /// Whether requests can succeed right now.
+    fn is_ready(&self) -> bool;
+
+    /// Waits until the node has caught up once since it started. Before that, its copy of the
+    /// catalog must not be trusted, least of all on whether a key is required.
+    async fn started(&self) -> Result<(), Fault>;
+
+    /// This node's copy, which may lag. It is locked while the guard lives.
+    fn catalog(&self) -> MappedRwLockReadGuard<'_, Catalog>;
+
+    /// Brings this node's copy up to date. Call it before saying that something does not exist.
+    async fn refresh_catalog(&self) -> Result<(), Fault>;
+
+    /// Returns once every reachable node, this one included, has applied the change.
+    async fn change_catalog(&self, change: change::Kind) -> Result<Outcome, Fault>;
+
+    async fn send(&self, queue: &Queue, messages: Vec<NewMessage>) -> Result<(), Fault>;
+
+    /// Waits up to `wait` for a message. Dropping the future gives back whatever it had taken.
+    async fn receive(
+        &self,
+        queue: &Queue,
+        receive: Receive,
+        wait: Duration,
+    ) -> Result<Deliveries, Fault>;
+
+    async fn delete(&self, partition: u64, receipts: Vec<Receipt>) -> Result<Vec<Verdict>, Fault>;
+
+    async fn change_visibility(
+        &self,
+        partition: u64,
+        changes: Vec<VisibilityChange>,
+    ) -> Result<Vec<Verdict>, Fault>;
+
+    async fn purge(&self, queue: &Queue) -> Result<(), Fault>;
+
+    async fn count(&self, queue: &Queue) -> Result<Counts, Fault>;
+}
+
+/// What one receive took, all from one partition.
+#[derive(Debug, Default)]
+pub struct Deliveries {
+    pub partition: u64,
+    pub deliveries: Vec<Delivery>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Worth retrying. A write may or may not have happened. The text is for the client.
+    Unavailable(&'static str),
+    QueueDeleted,
+    PurgeInProgress,
+    TooManyInFlight,
+}
