@@ -1,0 +1,32 @@
+//! Verifies AWS Signature Version 4, in a header or a presigned URL. It does no IO and is told
+//! the time.
+//!
+//! Invariant: a request passes only if the signature covers all that decides what it does: the
+//! method, path, query, body, `Host` and `X-Amz-Target`.
+
+mod canonical;
+mod form;
+mod signature;
+mod signing_key;
+
+pub use form::form_pairs;
+pub use signature::Signature;
+pub use signing_key::SigningKey;
+
+/// Why a signature was not accepted. The text is for the client.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("The signature is incomplete: {0}.")]
+    Incomplete(&'static str),
+    #[error(
+        "The request signature we calculated does not match the signature you provided. \
+         Check the secret access key, and that no proxy changes the Host header."
+    )]
+    Mismatch,
+    #[error("The date in the credential scope is not that of X-Amz-Date.")]
+    WrongScopeDate,
+    #[error("Signature expired: {signed} is now earlier than {limit} ({now} - {allowance}.)")]
+    Expired { signed: String, limit: String, now: String, allowance: String },
+    #[error("Signature not yet current: {signed} is still later than {limit} ({now} + 15 min.)")]
+    NotYetCurrent { signed: String, limit: String, now: String },
+}

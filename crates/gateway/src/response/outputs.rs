@@ -1,0 +1,133 @@
+//! The members of each output, for every format.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use ferryq_service::Output;
+use ferryq_service::output::{Attribute, Entry, Md5, Message, QueuePath, Sent};
+use uuid::Uuid;
+use uuid::fmt::Hyphenated;
+
+use super::Origin;
+use super::codes::Codes;
+use super::document::{Document, Format};
+
+pub(super) fn write(document: &mut Document, action: &str, output: &Output, origin: Origin) {
+    let url = |it: &mut Document, path: &QueuePath| {
+        it.text("QueueUrl", format!("{}{}", origin(), path.0));
+    };
+    match output {
+        Output::Nothing => {}
+        Output::Sent(sent) => write_sent(document, sent),
+        Output::SentBatch(entries) => write_batch(document, action, entries, write_sent),
+        Output::Batch(entries) => write_batch(document, action, entries, |_, ()| {}),
+        Output::Messages(messages) => {
+            let name = if document.format() == Format::QueryJson { "messages" } else { "Messages" };
+            document.list(name, messages, |it, message| {
+                it.structure("Message", |it| write_message(it, message));
+            });
+        }
+        Output::Queue(path) => url(document, path),
+        Output::Queues { queues, next_token } => {
+            document.list("QueueUrls", queues, url);
+            if let Some(token) = next_token {
+                document.text("NextToken", token);
+            }
+        }
+        Output::Attributes(attributes) => write_attributes(document, attributes),
+        Output::Tags(tags) => {
+            let tags = tags.iter().map(|(key, value)| (key.as_str(), value));
+            document.map(["Tags", "Tag", "Key"], tags, Document::text);
+        }
+        Output::Identity(identity) => {
+            document.text("Arn", &identity.arn);
+            document.text("UserId", &identity.user_id);
+            document.text("Account", &identity.account_id);
+        }
+    }
+}
+
+/// Usually enough for the document never to be moved as it grows.
+pub(super) fn estimate_size(output: &Output) -> usize {
+    let message_size = |message: &Message| {
+        let values = message.attributes.iter().map(|it| 128 + it.value.len()).sum::<usize>();
+        let text = message.body.len() + values;
+        320 + text + text / 4 + 96 * message.system_attributes.len()
+    };
+    384 + match output {
+        Output::Messages(messages) => messages.iter().map(message_size).sum(),
+        Output::SentBatch(entries) => 224 * entries.len(),
+        Output::Batch(entries) => 96 * entries.len(),
+        _ => 0,
+    }
+}
+
+pub(super) fn uuid_text(id: Uuid) -> [u8; Hyphenated::LENGTH] {
+    let mut text = [0; Hyphenated::LENGTH];
+    id.hyphenated().encode_lower(&mut text);
+    text
+}
+
+fn write_sent(document: &mut Document, sent: &Sent) {
+    document.token("MessageId", &uuid_text(sent.id));
+    write_digest(document, "MD5OfMessageBody", Some(sent.body_md5));
+    write_digest(document, "MD5OfMessageAttributes", sent.attributes_md5);
+    write_digest(document, "MD5OfMessageSystemAttributes", sent.system_attributes_md5);
+}
+
+fn write_message(document: &mut Document, message: &Message) {
+    document.token("MessageId", &uuid_text(message.id));
+    document.token("ReceiptHandle", message.receipt_handle.as_bytes());
+    write_digest(document, "MD5OfBody", Some(message.body_md5));
+    document.text("Body", &message.body);
+    write_attributes(document, &message.system_attributes);
+    write_digest(document, "MD5OfMessageAttributes", message.attributes_md5);
+    let attributes = message.attributes.iter().map(|it| (it.name.as_str(), it));
+    document.map(["MessageAttributes", "MessageAttribute", "Name"], attributes, write_value);
+}
+
+fn write_value(document: &mut Document, name: &str, attribute: &Attribute) {
+    document.structure(name, |it| {
+        if attribute.is_binary() {
+            it.token("BinaryValue", BASE64_STANDARD.encode(&attribute.value).as_bytes());
+        } else {
+            it.text("StringValue", &attribute.value);
+        }
+        it.text("DataType", &attribute.data_type);
+    });
+}
+
+fn write_attributes(document: &mut Document, attributes: &[(&str, String)]) {
+    let pairs = attributes.iter().map(|(name, value)| (*name, value));
+    document.map(["Attributes", "Attribute", "Name"], pairs, Document::text);
+}
+
+fn write_digest(document: &mut Document, name: &str, digest: Option<Md5>) {
+    if let Some(digest) = digest {
+        document.token(name, &digest.to_hex());
+    }
+}
+
+fn write_batch<T>(
+    document: &mut Document,
+    action: &str,
+    entries: &[Entry<T>],
+    write_success: impl Fn(&mut Document, &T),
+) {
+    let element = [action, "ResultEntry"].concat();
+    let successful = entries.iter().filter_map(|it| Some((&it.id, it.result.as_ref().ok()?)));
+    document.list("Successful", successful, |it, (id, success)| {
+        it.structure(&element, |it| {
+            it.text("Id", id);
+            write_success(it, success);
+        });
+    });
+    let failed = entries.iter().filter_map(|it| Some((&it.id, it.result.as_ref().err()?)));
+    document.list("Failed", failed, |it, (id, error)| {
+        let codes = Codes::of(error.kind);
+        it.structure("BatchResultErrorEntry", |it| {
+            it.text("Id", id);
+            it.flag("SenderFault", codes.is_sender_fault());
+            it.text("Code", codes.query);
+            it.text("Message", &error.message);
+        });
+    });
+}

@@ -1,0 +1,94 @@
+//! Accepts connections, and closes them.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ferryq_service::Service;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::CancellationToken;
+
+use crate::Config;
+use crate::body::Budget;
+use crate::handler::{Connection, Gateway};
+
+/// How long a connection may take to bring its next request's headers. SDKs keep idle connections
+/// for up to 90 s, and one closed sooner could be closed just as it is used.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(125);
+/// Room for a presigned URL of the greatest length that hyper takes, 64 KiB.
+const MAX_HEAD_BYTES: usize = 80 << 10;
+/// Keeps a client that has stalled from holding up the exit.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
+const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(50);
+
+/// Serves until `stop` is cancelled. It then closes idle connections, gives requests in progress
+/// up to three seconds to finish, and returns.
+pub async fn serve(
+    listener: TcpListener,
+    service: Arc<Service>,
+    config: Config,
+    stop: CancellationToken,
+) {
+    let gateway = Arc::new(Gateway { service, config, budget: Budget::default() });
+    let connections = GracefulShutdown::new();
+    while let Some(stream) = stop.run_until_cancelled(accept(&listener)).await {
+        let served = serve_connection(gateway.clone(), stream, connections.watcher());
+        tokio::spawn(async move {
+            if let Err(error) = served.await {
+                tracing::debug!(%error, "a client connection failed");
+            }
+        });
+    }
+    drop(listener);
+    if tokio::time::timeout(SHUTDOWN_TIMEOUT, connections.shutdown()).await.is_err() {
+        tracing::warn!("stopping with requests unanswered");
+    }
+}
+
+/// Outlasts errors, since running out of file descriptors passes once connections close.
+async fn accept(listener: &TcpListener) -> TcpStream {
+    let mut has_warned = false;
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => return stream,
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                if !std::mem::replace(&mut has_warned, true) {
+                    tracing::warn!(%error, "cannot accept connections for now; check `ulimit -n`");
+                }
+                tokio::time::sleep(ACCEPT_RETRY_PAUSE).await;
+            }
+        }
+    }
+}
+
+async fn serve_connection(
+    gateway: Arc<Gateway>,
+    stream: TcpStream,
+    shutdown: Watcher,
+) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    // Frees the answers of a client that has vanished or never reads them.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(IDLE_TIMEOUT))?;
+
+    let (local, peer) = (stream.local_addr()?, stream.peer_addr()?);
+    let connection = Arc::new(Connection { gateway, local, peer });
+    let answer = move |request| {
+        let connection = connection.clone();
+        async move { Ok::<_, Infallible>(connection.answer(request).await) }
+    };
+    let served = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE_TIMEOUT)
+        .max_header_size(MAX_HEAD_BYTES)
+        // The end of a client's stream must drop its request: that withdraws a long poll.
+        .half_close(false)
+        .serve_connection(TokioIo::new(stream), service_fn(answer));
+    shutdown.watch(served).await.map_err(io::Error::other)
+}

@@ -1,0 +1,109 @@
+//! Why a request was refused. Applications match on the texts, so they are Amazon's exactly.
+
+use std::fmt::Display;
+
+use ferryq_auth::Refusal;
+
+use crate::Fault;
+
+/// Messages echo input, which may be megabytes long.
+const LONGEST_MESSAGE: usize = 4096;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+}
+
+/// Each has its own codes and status on the wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    AccessDenied,
+    BatchEntryIdsNotDistinct,
+    BatchRequestTooLong,
+    EmptyBatchRequest,
+    IncompleteSignature,
+    InternalFailure,
+    InvalidAction,
+    InvalidAddress,
+    InvalidAttributeName,
+    InvalidAttributeValue,
+    InvalidBatchEntryId,
+    InvalidClientTokenId,
+    InvalidMessageContents,
+    InvalidParameterValue,
+    MalformedInput,
+    MissingAuthenticationToken,
+    MissingParameter,
+    OverLimit,
+    PurgeQueueInProgress,
+    QueueDeletedRecently,
+    QueueDoesNotExist,
+    QueueNameExists,
+    ReceiptHandleIsInvalid,
+    RequestTimeout,
+    RequestTooLarge,
+    ServiceUnavailable,
+    SignatureDoesNotMatch,
+    TooManyEntriesInBatchRequest,
+    UnsupportedOperation,
+}
+
+impl ErrorKind {
+    pub fn with(self, message: impl Into<String>) -> Error {
+        let mut message = message.into();
+        message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
+        Error { kind: self, message }
+    }
+}
+
+impl Error {
+    pub fn missing(parameter: &str) -> Self {
+        let message = format!("The request must contain the parameter {parameter}.");
+        ErrorKind::MissingParameter.with(message)
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        ErrorKind::InvalidParameterValue.with(message)
+    }
+
+    pub(crate) fn invalid_value(parameter: &str, value: impl Display, reason: &str) -> Self {
+        let subject = format!("Value {value} for parameter {parameter}");
+        Self::invalid(format!("{subject} is invalid. Reason: {reason}"))
+    }
+
+    pub(crate) fn no_such_queue() -> Self {
+        ErrorKind::QueueDoesNotExist.with("The specified queue does not exist.")
+    }
+
+    /// For an answer that the backend should never give.
+    pub(crate) fn unexpected(answer: impl std::fmt::Debug) -> Self {
+        ErrorKind::InternalFailure.with(format!("The cluster answered unexpectedly: {answer:?}."))
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Unavailable(text) => ErrorKind::ServiceUnavailable.with(text),
+            Fault::QueueDeleted => Self::no_such_queue(),
+            Fault::TooManyInFlight => ErrorKind::OverLimit
+                .with("The queue has reached its limit of messages in flight. Delete some first."),
+            // Only a purge meets this, and it names the queue in its own error.
+            Fault::PurgeInProgress => Self::unexpected(fault),
+        }
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        let kind = match refusal {
+            Refusal::Incomplete(_) => ErrorKind::IncompleteSignature,
+            _ => ErrorKind::SignatureDoesNotMatch,
+        };
+        kind.with(refusal.to_string())
+    }
+}

@@ -1,0 +1,227 @@
+//! Each action's parameters, as the API names them, borrowed from the request and not yet
+//! checked. A codec fills them in through serde.
+
+mod collections;
+mod scalars;
+
+pub use collections::{List, Map};
+pub use scalars::{Blob, Integer, RawText, Text};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+
+use crate::{Error, Result};
+
+/// The APIs that share the endpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    Sqs,
+    Sts,
+}
+
+impl Api {
+    pub(crate) fn signing_name(self) -> &'static str {
+        match self {
+            Self::Sqs => "sqs",
+            Self::Sts => "sts",
+        }
+    }
+}
+
+macro_rules! actions {
+    ($($api:ident { $($action:ident($input:ty),)* })*) => {
+        #[derive(Debug, PartialEq)]
+        pub enum Action<'a> {
+            $($($action($input),)*)*
+        }
+
+        impl Api {
+            pub fn action_names(self) -> &'static [&'static str] {
+                match self {
+                    $(Self::$api => &[$(stringify!($action),)*],)*
+                }
+            }
+        }
+
+        impl<'a> Action<'a> {
+            /// Reads the action called `name`, if there is one.
+            pub fn read<D: Deserializer<'a>>(name: &str, input: D) -> Result<Option<Self>, D::Error> {
+                Ok(Some(match name {
+                    $($(stringify!($action) => Self::$action(Deserialize::deserialize(input)?),)*)*
+                    _ => return Ok(None),
+                }))
+            }
+
+            pub fn name(&self) -> &'static str {
+                match self {
+                    $($(Self::$action(_) => stringify!($action),)*)*
+                }
+            }
+
+            pub fn api(&self) -> Api {
+                match self {
+                    $($(Self::$action(_))|* => Api::$api,)*
+                }
+            }
+        }
+    };
+}
+
+actions! {
+    Sqs {
+        SendMessage(SendMessage<'a>),
+        SendMessageBatch(Batch<'a, SendMessage<'a>>),
+        ReceiveMessage(ReceiveMessage<'a>),
+        DeleteMessage(DeleteMessage<'a>),
+        DeleteMessageBatch(Batch<'a, DeleteMessage<'a>>),
+        ChangeMessageVisibility(ChangeMessageVisibility<'a>),
+        ChangeMessageVisibilityBatch(Batch<'a, ChangeMessageVisibility<'a>>),
+        CreateQueue(CreateQueue<'a>),
+        GetQueueUrl(GetQueueUrl<'a>),
+        ListQueues(ListQueues<'a>),
+        PurgeQueue(OnQueue<'a>),
+        DeleteQueue(OnQueue<'a>),
+        GetQueueAttributes(GetQueueAttributes<'a>),
+        SetQueueAttributes(SetQueueAttributes<'a>),
+        TagQueue(TagQueue<'a>),
+        UntagQueue(UntagQueue<'a>),
+        ListQueueTags(OnQueue<'a>),
+        AddPermission(AddPermission<'a>),
+        RemovePermission(RemovePermission<'a>),
+        ListDeadLetterSourceQueues(IgnoredAny),
+        StartMessageMoveTask(IgnoredAny),
+        ListMessageMoveTasks(IgnoredAny),
+        CancelMessageMoveTask(IgnoredAny),
+    }
+    Sts {
+        GetCallerIdentity(IgnoredAny),
+    }
+}
+
+/// Every member is optional here, so that a missing one gets its own error, not a codec's.
+macro_rules! inputs {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$rename:meta])* $member:ident: $kind:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Default, PartialEq, Deserialize)]
+        #[serde(rename_all = "PascalCase", expecting = "Structure", bound = "'de: 'a")]
+        pub struct $name<'a> {
+            $($(#[$rename])* pub $member: Option<$kind>,)*
+        }
+    )*};
+}
+
+pub type Names<'a> = List<Text<'a>, 256>;
+pub type QueueAttributes<'a> = Map<'a, Text<'a>, 64>;
+pub type Tags<'a> = Map<'a, Text<'a>, 50>;
+pub type MessageAttributes<'a> = Map<'a, AttributeValue<'a>, 10>;
+
+inputs! {
+    /// Also an entry of its batch, which has an `id` and no `queue_url`.
+    SendMessage {
+        id: Text<'a>,
+        queue_url: Text<'a>,
+        message_body: RawText<'a>,
+        delay_seconds: Integer,
+        message_attributes: MessageAttributes<'a>,
+        message_system_attributes: MessageAttributes<'a>,
+        message_group_id: Text<'a>,
+        message_deduplication_id: Text<'a>,
+    }
+    AttributeValue {
+        data_type: Text<'a>,
+        string_value: RawText<'a>,
+        binary_value: Blob,
+        string_list_values: List<IgnoredAny, 0>,
+        binary_list_values: List<IgnoredAny, 0>,
+    }
+    ReceiveMessage {
+        queue_url: Text<'a>,
+        max_number_of_messages: Integer,
+        visibility_timeout: Integer,
+        wait_time_seconds: Integer,
+        attribute_names: Names<'a>,
+        message_system_attribute_names: Names<'a>,
+        message_attribute_names: Names<'a>,
+    }
+    /// Also an entry of its batch.
+    DeleteMessage {
+        id: Text<'a>,
+        queue_url: Text<'a>,
+        receipt_handle: Text<'a>,
+    }
+    /// Also an entry of its batch.
+    ChangeMessageVisibility {
+        id: Text<'a>,
+        queue_url: Text<'a>,
+        receipt_handle: Text<'a>,
+        visibility_timeout: Integer,
+    }
+    CreateQueue {
+        queue_name: Text<'a>,
+        attributes: QueueAttributes<'a>,
+        #[serde(rename = "tags")]
+        tags: Tags<'a>,
+    }
+    GetQueueUrl {
+        queue_name: Text<'a>,
+        #[serde(rename = "QueueOwnerAWSAccountId")]
+        owner_account_id: Text<'a>,
+    }
+    ListQueues {
+        queue_name_prefix: Text<'a>,
+        max_results: Integer,
+        next_token: Text<'a>,
+    }
+    /// For the actions that take nothing but a queue.
+    OnQueue {
+        queue_url: Text<'a>,
+    }
+    GetQueueAttributes {
+        queue_url: Text<'a>,
+        attribute_names: Names<'a>,
+    }
+    SetQueueAttributes {
+        queue_url: Text<'a>,
+        attributes: QueueAttributes<'a>,
+    }
+    TagQueue {
+        queue_url: Text<'a>,
+        tags: Tags<'a>,
+    }
+    UntagQueue {
+        queue_url: Text<'a>,
+        tag_keys: Names<'a>,
+    }
+    AddPermission {
+        queue_url: Text<'a>,
+        label: Text<'a>,
+        #[serde(rename = "AWSAccountIds")]
+        account_ids: List<Text<'a>, 50>,
+        actions: List<Text<'a>, 7>,
+    }
+    RemovePermission {
+        queue_url: Text<'a>,
+        label: Text<'a>,
+    }
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "PascalCase", expecting = "Structure", bound = "'de: 'a, E: Deserialize<'de>")]
+pub struct Batch<'a, E> {
+    pub queue_url: Option<Text<'a>>,
+    pub entries: Option<List<E, 10>>,
+}
+
+pub(crate) fn required<T>(parameter: &str, value: Option<T>) -> Result<T> {
+    value.ok_or_else(|| Error::missing(parameter))
+}
+
+/// Whether a name asks for every attribute. Celery writes it in capitals.
+pub(crate) fn means_all(name: &str) -> bool {
+    matches!(name, "All" | "ALL")
+}
+
+/// The syntax of queue names, batch entry ids and permission labels.
+pub(crate) fn is_identifier(text: &str) -> bool {
+    (1..=80).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_'))
+}

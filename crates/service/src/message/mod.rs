@@ -1,0 +1,7 @@
+//! The rules for what a message may hold.
+
+pub(crate) mod attributes;
+pub(crate) mod characters;
+pub(crate) mod digest;
+mod number;
+pub(crate) mod system_attributes;

@@ -1,0 +1,40 @@
+//! Queue URLs. Only the path counts, since clients keep URLs from other nodes and proxies.
+
+use crate::input::is_identifier;
+use crate::output::QueuePath;
+use crate::{Error, ErrorKind, Result};
+
+impl QueuePath {
+    pub(crate) fn new(account_id: &str, name: &str) -> Self {
+        Self(format!("/{account_id}/{name}"))
+    }
+
+    /// Whether a request to this path is addressed to a queue.
+    pub fn matches(path: &str) -> bool {
+        matches!(parse(path), Ok((Some(account_id), _)) if is_account_id(account_id))
+    }
+}
+
+pub(super) fn is_account_id(text: &str) -> bool {
+    text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The account and name in a URL or path. A bare name has no account.
+pub(super) fn parse(url: &str) -> Result<(Option<&str>, &str)> {
+    let path = match url.split_once('/') {
+        Some(("", path)) => path,
+        Some((scheme, rest)) if scheme.ends_with(':') && rest.starts_with('/') => {
+            rest[1..].split_once('/').map_or("", |(_host, path)| path)
+        }
+        None if is_identifier(url.strip_suffix(".fifo").unwrap_or(url)) => return Ok((None, url)),
+        _ => {
+            let message = format!("The address {url} is not valid for this endpoint.");
+            return Err(ErrorKind::InvalidAddress.with(message));
+        }
+    };
+    let mut segments = path.rsplit('/').filter(|segment| !segment.is_empty());
+    match (segments.next(), segments.next()) {
+        (Some(name), Some(account_id)) => Ok((Some(account_id), name)),
+        _ => Err(Error::no_such_queue()),
+    }
+}

@@ -1,0 +1,9 @@
+//! Ranges that a queue's attributes share with the parameters that override them.
+
+use std::ops::RangeInclusive;
+
+pub(crate) const DELAY_SECONDS: RangeInclusive<u32> = 0..=900;
+pub(crate) const VISIBILITY_SECONDS: RangeInclusive<u32> = 0..=43_200;
+pub(crate) const WAIT_SECONDS: RangeInclusive<u32> = 0..=20;
+/// Of one message, and of all in a batch.
+pub(crate) const MAX_MESSAGE_BYTES: u32 = 1 << 20;

@@ -1,0 +1,159 @@
+//! Finding, creating, changing, purging and deleting queues.
+
+mod address;
+mod attributes;
+pub(crate) mod limits;
+mod list;
+mod permissions;
+mod policy;
+mod settings;
+mod tags;
+
+use std::sync::Arc;
+
+use ferryq_catalog::{self as catalog, Outcome, Queue, UpdateQueue, change};
+pub(crate) use settings::asks_for_fifo;
+
+use crate::input::{CreateQueue, GetQueueUrl, OnQueue, is_identifier, required};
+use crate::output::QueuePath;
+use crate::{Caller, Error, ErrorKind, Fault, Output, Result, Service};
+
+/// How often a change is derived again after another got in first.
+const ATTEMPTS: usize = 100;
+
+impl Service {
+    /// The queue that a `QueueUrl` names. Every action on a queue finds it here.
+    pub(crate) async fn queue_at(&self, caller: &Caller<'_>, url: &str) -> Result<Arc<Queue>> {
+        let (account_id, name) = address::parse(url)?;
+        self.queue_named(account_id.unwrap_or(&caller.account_id), name).await
+    }
+
+    pub(crate) async fn get_queue_url(
+        &self,
+        caller: &Caller<'_>,
+        input: GetQueueUrl<'_>,
+    ) -> Result<Output> {
+        let name = required("QueueName", input.queue_name)?;
+        let owner = input.owner_account_id.as_deref().filter(|owner| !owner.is_empty());
+        let queue = self.queue_named(owner.unwrap_or(&caller.account_id), &name).await?;
+        Ok(Output::Queue(QueuePath::new(&queue.account_id, &queue.name)))
+    }
+
+    pub(crate) async fn create_queue(
+        &self,
+        caller: &Caller<'_>,
+        input: CreateQueue<'_>,
+    ) -> Result<Output> {
+        let name = required("QueueName", input.queue_name)?;
+        let attributes = input.attributes.unwrap_or_default().0.items("Attributes")?;
+        if !is_identifier(&name) || asks_for_fifo(&attributes) {
+            return Err(Error::invalid(
+                "Can only include alphanumeric characters, hyphens, or underscores. \
+                 1 to 80 in length",
+            ));
+        }
+        let settings = settings::with_attributes(settings::defaults(), &attributes)?;
+        let create = catalog::CreateQueue {
+            account_id: caller.account_id.clone(),
+            name: name.to_string(),
+            settings: Some(settings.clone()),
+            tags: tags::check(input.tags.unwrap_or_default())?,
+            ..Default::default()
+        };
+        let created = Output::Queue(QueuePath::new(&create.account_id, &name));
+        let find = || self.backend.catalog().queue(&create.account_id, &name).cloned();
+
+        for _ in 0..ATTEMPTS {
+            // Applications create their queues at every start, which should write nothing.
+            if find().is_some() {
+                self.backend.refresh_catalog().await?;
+            }
+            if let Some(queue) = find() {
+                settings::check_same(&attributes, &settings, queue.settings())?;
+                return Ok(created);
+            }
+            match self.backend.change_catalog(change::Kind::CreateQueue(create.clone())).await? {
+                Outcome::Done => return Ok(created),
+                Outcome::NameTaken => {}
+                outcome => return Err(refusal(outcome)),
+            }
+        }
+        Err(contended())
+    }
+
+    pub(crate) async fn purge_queue(
+        &self,
+        caller: &Caller<'_>,
+        input: OnQueue<'_>,
+    ) -> Result<Output> {
+        let queue = self.queue_at(caller, &required("QueueUrl", input.queue_url)?).await?;
+        match self.backend.purge(&queue).await {
+            Ok(()) => Ok(Output::Nothing),
+            Err(Fault::PurgeInProgress) => Err(ErrorKind::PurgeQueueInProgress.with(format!(
+                "Only one PurgeQueue operation on {} is allowed every 60 seconds.",
+                queue.name
+            ))),
+            Err(fault) => Err(fault.into()),
+        }
+    }
+
+    pub(crate) async fn delete_queue(
+        &self,
+        caller: &Caller<'_>,
+        input: OnQueue<'_>,
+    ) -> Result<Output> {
+        let queue = self.queue_at(caller, &required("QueueUrl", input.queue_url)?).await?;
+        let delete = change::Kind::DeleteQueue(catalog::DeleteQueue { id: queue.id });
+        match self.backend.change_catalog(delete).await? {
+            Outcome::Done => Ok(Output::Nothing),
+            outcome => Err(refusal(outcome)),
+        }
+    }
+
+    async fn queue_named(&self, account_id: &str, name: &str) -> Result<Arc<Queue>> {
+        let queue = self.look_up(|catalog| catalog.queue(account_id, name).cloned()).await?;
+        queue.ok_or_else(Error::no_such_queue)
+    }
+
+    /// Stores the settings and tags that `edit` leaves in a copy of the queue. If the queue has
+    /// changed meanwhile, `edit` is given the newer one.
+    async fn update_queue(
+        &self,
+        mut queue: Arc<Queue>,
+        edit: impl Fn(&mut Queue) -> Result<()>,
+    ) -> Result<Output> {
+        for _ in 0..ATTEMPTS {
+            let mut edited = Arc::unwrap_or_clone(queue);
+            edit(&mut edited)?;
+            let Queue { id, version, settings, tags, .. } = edited;
+            let update = change::Kind::UpdateQueue(UpdateQueue { id, version, settings, tags });
+            match self.backend.change_catalog(update).await? {
+                Outcome::Done => return Ok(Output::Nothing),
+                Outcome::StaleVersion => self.backend.refresh_catalog().await?,
+                outcome => return Err(refusal(outcome)),
+            }
+            let newer = self.backend.catalog().queue_by_id(id).cloned();
+            queue = newer.ok_or_else(Error::no_such_queue)?;
+        }
+        Err(contended())
+    }
+
+    fn arn(&self, queue: &Queue) -> String {
+        format!("arn:aws:sqs:{}:{}:{}", self.region, queue.account_id, queue.name)
+    }
+}
+
+fn refusal(outcome: Outcome) -> Error {
+    match outcome {
+        Outcome::NoSuchQueue => Error::no_such_queue(),
+        Outcome::DeletedRecently => ErrorKind::QueueDeletedRecently.with(
+            "You must wait 60 seconds after deleting a queue before you can create another with \
+             the same name.",
+        ),
+        _ => Error::unexpected(outcome),
+    }
+}
+
+fn contended() -> Error {
+    ErrorKind::ServiceUnavailable.with("Too many requests are changing this queue at once.")
+}

@@ -1,0 +1,60 @@
+//! A queue's policy as a document: its outline is checked, and its keys keep their order.
+
+use serde_json::{Map, Value, json};
+
+use super::settings::invalid_attribute;
+use crate::{Error, ErrorKind, Result};
+
+const MAX_BYTES: usize = 8192;
+/// Room for indentation, checked before parsing because a parsed document is many times larger.
+const MAX_BYTES_AS_SENT: usize = 16 * MAX_BYTES;
+const MAX_STATEMENTS: usize = 20;
+
+/// Equal to another that differs only in whitespace or the order of keys.
+#[derive(Debug, PartialEq)]
+pub(super) struct Policy(Value);
+
+impl Policy {
+    pub(super) fn empty(queue_arn: &str) -> Self {
+        let id = format!("{queue_arn}/SQSDefaultPolicy");
+        Self(json!({"Version": "2008-10-17", "Id": id, "Statement": []}))
+    }
+
+    pub(super) fn parse(text: &str) -> Result<Self> {
+        if text.len() > MAX_BYTES_AS_SENT {
+            return Err(over_limit(MAX_BYTES, "bytes"));
+        }
+        let document = serde_json::from_str::<Map<_, _>>(text);
+        let policy = Self(document.map_err(|_| invalid_attribute("Policy"))?.into());
+        let has_effect = |it: &Value| matches!(it["Effect"].as_str(), Some("Allow" | "Deny"));
+        if !policy.statements().iter().all(has_effect) {
+            return Err(invalid_attribute("Policy"));
+        }
+        Ok(policy)
+    }
+
+    /// The compact text that is stored, if the policy is within the quotas.
+    pub(super) fn to_text(&self) -> Result<String> {
+        if self.statements().len() > MAX_STATEMENTS {
+            return Err(over_limit(MAX_STATEMENTS, "statements"));
+        }
+        let text = self.0.to_string();
+        if text.len() > MAX_BYTES { Err(over_limit(MAX_BYTES, "bytes")) } else { Ok(text) }
+    }
+
+    /// A lone statement may stand without a list around it.
+    pub(super) fn statements(&self) -> &[Value] {
+        match &self.0["Statement"] {
+            Value::Array(statements) => statements,
+            statement => std::slice::from_ref(statement),
+        }
+    }
+
+    pub(super) fn set_statements(&mut self, statements: Vec<Value>) {
+        self.0["Statement"] = statements.into();
+    }
+}
+
+pub(super) fn over_limit(limit: usize, unit: &str) -> Error {
+    ErrorKind::OverLimit.with(format!("A policy can have at most {limit} {unit}."))
+}

@@ -1,0 +1,141 @@
+//! The queue attributes that can be set: their names, ranges and defaults, and their text.
+
+use std::ops::RangeInclusive;
+
+use ferryq_catalog::Settings;
+
+use super::limits::{DELAY_SECONDS, MAX_MESSAGE_BYTES, VISIBILITY_SECONDS, WAIT_SECONDS};
+use super::policy::Policy;
+use crate::input::Text;
+use crate::{Error, ErrorKind, Result, forbidden_character};
+
+const MAX_KEY_ID_BYTES: usize = 2048;
+
+type Attributes<'a> = [(Text<'a>, Text<'a>)];
+
+pub(super) fn defaults() -> Settings {
+    Settings {
+        delay_seconds: 0,
+        maximum_message_size: MAX_MESSAGE_BYTES,
+        retention_seconds: 4 * 24 * 60 * 60,
+        receive_wait_seconds: 0,
+        visibility_seconds: 30,
+        policy: None,
+        sqs_managed_sse: true,
+        kms_key_id: None,
+        kms_key_reuse_seconds: 300,
+    }
+}
+
+/// Every attribute that can be set, with its value if it has one.
+pub(super) fn texts(settings: &Settings) -> [(&'static str, Option<String>); 11] {
+    let number = |number: u32| Some(number.to_string());
+    [
+        ("VisibilityTimeout", number(settings.visibility_seconds)),
+        ("MaximumMessageSize", number(settings.maximum_message_size)),
+        ("MessageRetentionPeriod", number(settings.retention_seconds)),
+        ("DelaySeconds", number(settings.delay_seconds)),
+        ("ReceiveMessageWaitTimeSeconds", number(settings.receive_wait_seconds)),
+        ("Policy", settings.policy.clone()),
+        ("RedrivePolicy", None),
+        ("RedriveAllowPolicy", None),
+        ("SqsManagedSseEnabled", Some(settings.sqs_managed_sse.to_string())),
+        ("KmsMasterKeyId", settings.kms_key_id.clone()),
+        ("KmsDataKeyReusePeriodSeconds", number(settings.kms_key_reuse_seconds)),
+    ]
+}
+
+/// Whether an attribute is left out of answers although it has a value.
+pub(super) fn is_hidden(name: &str, settings: &Settings) -> bool {
+    name == "KmsDataKeyReusePeriodSeconds" && settings.kms_key_id.is_none()
+}
+
+pub(super) fn with_attributes(
+    mut settings: Settings,
+    attributes: &Attributes<'_>,
+) -> Result<Settings> {
+    for (name, value) in attributes {
+        set(&mut settings, name, value)?;
+    }
+    if settings.kms_key_id.is_some() {
+        if is_true(attributes, "SqsManagedSseEnabled") {
+            return Err(ErrorKind::InvalidAttributeName.with(
+                "You can use one type of server-side encryption (SSE) at one time. \
+                 You can either enable KMS SSE or SQS SSE.",
+            ));
+        }
+        settings.sqs_managed_sse = false;
+    }
+    Ok(settings)
+}
+
+/// Compares the attributes that a request to create a queue names, and no others.
+pub(super) fn check_same(
+    attributes: &Attributes<'_>,
+    wanted: &Settings,
+    existing: &Settings,
+) -> Result<()> {
+    let policy = |settings: &Settings| settings.policy.as_deref().map(Policy::parse);
+    for ((name, one), (_, other)) in texts(wanted).into_iter().zip(texts(existing)) {
+        let differs = one != other && (name != "Policy" || policy(wanted) != policy(existing));
+        if differs && attributes.iter().any(|(named, _)| **named == *name) {
+            return Err(ErrorKind::QueueNameExists.with(format!(
+                "A queue already exists with the same name and a different value for attribute \
+                 {name}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn asks_for_fifo(attributes: &Attributes<'_>) -> bool {
+    is_true(attributes, "FifoQueue")
+}
+
+pub(super) fn unknown_attribute(name: &str) -> Error {
+    ErrorKind::InvalidAttributeName.with(format!("Unknown Attribute {name}."))
+}
+
+pub(super) fn invalid_attribute(name: &str) -> Error {
+    ErrorKind::InvalidAttributeValue.with(format!("Invalid value for the parameter {name}."))
+}
+
+fn set(settings: &mut Settings, name: &str, value: &str) -> Result<()> {
+    let invalid = || invalid_attribute(name);
+    let number = |range: RangeInclusive<u32>| {
+        value.parse().ok().filter(|number| range.contains(number)).ok_or_else(invalid)
+    };
+    match name {
+        "VisibilityTimeout" => settings.visibility_seconds = number(VISIBILITY_SECONDS)?,
+        "MaximumMessageSize" => settings.maximum_message_size = number(1024..=MAX_MESSAGE_BYTES)?,
+        "MessageRetentionPeriod" => settings.retention_seconds = number(60..=1_209_600)?,
+        "DelaySeconds" => settings.delay_seconds = number(DELAY_SECONDS)?,
+        "ReceiveMessageWaitTimeSeconds" => settings.receive_wait_seconds = number(WAIT_SECONDS)?,
+        "Policy" if value.is_empty() => settings.policy = None,
+        "Policy" => settings.policy = Some(Policy::parse(value)?.to_text()?),
+        "RedrivePolicy" | "RedriveAllowPolicy" if value.is_empty() => {}
+        "SqsManagedSseEnabled" => settings.sqs_managed_sse = boolean(value).ok_or_else(invalid)?,
+        "KmsMasterKeyId" if value.is_empty() => settings.kms_key_id = None,
+        "KmsMasterKeyId" => {
+            if value.len() > MAX_KEY_ID_BYTES || forbidden_character(value.as_bytes()).is_some() {
+                return Err(invalid());
+            }
+            settings.kms_key_id = Some(value.to_owned());
+        }
+        "KmsDataKeyReusePeriodSeconds" => settings.kms_key_reuse_seconds = number(60..=86_400)?,
+        "DeduplicationScope" | "FifoThroughputLimit" => {
+            let message = format!("You can specify the {name} only when FifoQueue is set to true.");
+            return Err(ErrorKind::InvalidAttributeName.with(message));
+        }
+        _ => return Err(unknown_attribute(name)),
+    }
+    Ok(())
+}
+
+fn is_true(attributes: &Attributes<'_>, name: &str) -> bool {
+    attributes.iter().any(|(named, value)| **named == *name && boolean(value) == Some(true))
+}
+
+fn boolean(text: &str) -> Option<bool> {
+    text.to_ascii_lowercase().parse().ok()
+}

@@ -1,0 +1,77 @@
+//! A queue's tags.
+
+use std::collections::BTreeMap;
+
+use crate::input::{OnQueue, TagQueue, Tags, UntagQueue, required};
+use crate::{Caller, Error, Output, Result, Service};
+
+const MAX_TAGS: usize = 50;
+
+impl Service {
+    pub(crate) async fn tag_queue(
+        &self,
+        caller: &Caller<'_>,
+        input: TagQueue<'_>,
+    ) -> Result<Output> {
+        let url = required("QueueUrl", input.queue_url)?;
+        let tags = required("Tags", input.tags.filter(|tags| !tags.0.is_empty()))?;
+        let queue = self.queue_at(caller, &url).await?;
+        let tags = check(tags)?;
+        self.update_queue(queue, |queue| {
+            queue.tags.extend(tags.clone());
+            if queue.tags.len() > MAX_TAGS { Err(too_many()) } else { Ok(()) }
+        })
+        .await
+    }
+
+    pub(crate) async fn untag_queue(
+        &self,
+        caller: &Caller<'_>,
+        input: UntagQueue<'_>,
+    ) -> Result<Output> {
+        let url = required("QueueUrl", input.queue_url)?;
+        let keys = required("TagKeys", input.tag_keys.filter(|keys| !keys.is_empty()))?;
+        let queue = self.queue_at(caller, &url).await?;
+        let keys = keys.items("TagKeys")?;
+        self.update_queue(queue, |queue| {
+            queue.tags.retain(|key, _| !keys.iter().any(|removed| **removed == **key));
+            Ok(())
+        })
+        .await
+    }
+
+    pub(crate) async fn list_queue_tags(
+        &self,
+        caller: &Caller<'_>,
+        input: OnQueue<'_>,
+    ) -> Result<Output> {
+        let queue = self.queue_at(caller, &required("QueueUrl", input.queue_url)?).await?;
+        Ok(Output::Tags(queue.tags.clone()))
+    }
+}
+
+pub(super) fn check(tags: Tags<'_>) -> Result<BTreeMap<String, String>> {
+    let mut checked = BTreeMap::new();
+    for (key, value) in tags.0.or_count().map_err(|_| too_many())? {
+        if key.is_empty() || !is_tag_text(&key, 128) || !is_tag_text(&value, 256) {
+            return Err(Error::invalid(
+                "A tag's key must have 1 to 128 characters and its value at most 256, from \
+                 letters, digits, whitespace and _ . : / = + - @",
+            ));
+        }
+        if key.get(..4).is_some_and(|prefix| prefix.eq_ignore_ascii_case("aws:")) {
+            return Err(Error::invalid("A tag's key cannot start with the reserved prefix aws:"));
+        }
+        checked.insert(key.0.into_owned(), value.0.into_owned());
+    }
+    Ok(checked)
+}
+
+fn is_tag_text(text: &str, max_characters: usize) -> bool {
+    let is_allowed = |c: char| c.is_alphanumeric() || c.is_whitespace() || "_.:/=+-@".contains(c);
+    text.chars().count() <= max_characters && text.chars().all(is_allowed)
+}
+
+fn too_many() -> Error {
+    Error::invalid(format!("A queue can have at most {MAX_TAGS} tags."))
+}

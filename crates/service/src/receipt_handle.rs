@@ -1,0 +1,72 @@
+//! Receipt handles. One names a queue, a partition and a delivery, under a keyed check, so a
+//! forged handle and another queue's are told apart without asking any partition.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use ferryq_queue::Receipt;
+use siphasher::sip128::SipHasher24;
+
+use crate::{ErrorKind, Result};
+
+/// Names the layout, and keeps a handle from starting with `-`, which the AWS CLI would misread.
+const FIRST_LETTER: u8 = b'F';
+const FIELD_BYTES: usize = 5 * 8;
+const BYTES: usize = FIELD_BYTES + 16;
+const LENGTH: usize = 1 + (BYTES * 4).div_ceil(3);
+
+/// ASCII that needs no escaping in a URL, a shell, JSON or XML.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReceiptHandle([u8; LENGTH]);
+
+impl ReceiptHandle {
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+pub(crate) struct HandleKey(SipHasher24);
+
+impl HandleKey {
+    pub(crate) fn new(key: &[u8; 16]) -> Self {
+        Self(SipHasher24::new_with_key(key))
+    }
+
+    pub(crate) fn issue(&self, queue: u64, partition: u64, receipt: Receipt) -> ReceiptHandle {
+        let Receipt { sequence, lease, hidden_until } = receipt;
+        let fields = [queue, partition, sequence, lease, hidden_until].map(u64::to_le_bytes);
+        let mut bytes = [0; BYTES];
+        bytes[..FIELD_BYTES].copy_from_slice(fields.as_flattened());
+        bytes[FIELD_BYTES..].copy_from_slice(&self.check(fields.as_flattened()).to_le_bytes());
+        let mut text = [FIRST_LETTER; LENGTH];
+        BASE64_URL_SAFE_NO_PAD.encode_slice(bytes, &mut text[1..]).expect("the length fits");
+        ReceiptHandle(text)
+    }
+
+    /// The partition and receipt in a handle that was issued for `queue`.
+    pub(crate) fn open(&self, queue: u64, handle: &str) -> Result<(u64, Receipt)> {
+        let message = match self.fields(handle.as_bytes()) {
+            Some([issued_for, partition, sequence, lease, hidden_until]) if issued_for == queue => {
+                return Ok((partition, Receipt { sequence, lease, hidden_until }));
+            }
+            Some(_) => format!("The receipt handle \"{handle}\" is not valid for this queue."),
+            None => format!("The input receipt handle \"{handle}\" is not a valid receipt handle."),
+        };
+        Err(ErrorKind::ReceiptHandleIsInvalid.with(message))
+    }
+
+    fn fields(&self, handle: &[u8]) -> Option<[u64; 5]> {
+        let [FIRST_LETTER, text @ ..] = <&[u8; LENGTH]>::try_from(handle).ok()? else {
+            return None;
+        };
+        let mut bytes = [0; BYTES];
+        BASE64_URL_SAFE_NO_PAD.decode_slice(text, &mut bytes).ok()?;
+        let (fields, check) = bytes.split_last_chunk()?;
+        // As one integer, so that the time taken does not tell how many bytes were right.
+        let is_genuine = u128::from_le_bytes(*check) == self.check(fields);
+        let fields = <[[u8; 8]; 5]>::try_from(fields.as_chunks().0).ok()?;
+        is_genuine.then(|| fields.map(u64::from_le_bytes))
+    }
+
+    fn check(&self, fields: &[u8]) -> u128 {
+        self.0.hash(fields).as_u128()
+    }
+}

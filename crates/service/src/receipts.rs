@@ -1,0 +1,144 @@
+//! Deleting messages and changing their visibility: the actions that take receipt handles.
+
+use std::collections::BTreeMap;
+
+use ferryq_catalog::Queue;
+use ferryq_queue::{Verdict, VisibilityChange};
+use futures_util::future::try_join_all;
+
+use crate::input::{Batch, ChangeMessageVisibility, DeleteMessage, Integer, required};
+use crate::queues::limits::VISIBILITY_SECONDS;
+use crate::{Caller, Error, ErrorKind, Fault, Output, Result, Service, batch};
+
+impl Service {
+    pub(crate) async fn delete_message(
+        &self,
+        caller: &Caller<'_>,
+        input: DeleteMessage<'_>,
+    ) -> Result<Output> {
+        let url = required("QueueUrl", input.queue_url)?;
+        let handle = required("ReceiptHandle", input.receipt_handle)?;
+        let queue = self.queue_at(caller, &url).await?;
+        let (partition, receipt) = self.handle_key().open(queue.id, &handle)?;
+        // A message that is already gone is as good as deleted, so no verdict is an error.
+        self.backend.delete(partition, vec![receipt]).await?;
+        Ok(Output::Nothing)
+    }
+
+    pub(crate) async fn delete_message_batch(
+        &self,
+        caller: &Caller<'_>,
+        input: Batch<'_, DeleteMessage<'_>>,
+    ) -> Result<Output> {
+        let queue = self.queue_at(caller, &required("QueueUrl", input.queue_url)?).await?;
+        let (ids, entries) =
+            batch::split_ids("DeleteMessageBatch", input.entries, |it| it.id.take())?;
+        let receipts = entries.into_iter().map(|entry| {
+            self.handle_key().open(queue.id, &required("ReceiptHandle", entry.receipt_handle)?)
+        });
+        let delete = |partition, receipts| self.backend.delete(partition, receipts);
+        let verdicts = ask_partitions(receipts.collect(), delete).await?;
+        Ok(Output::Batch(batch::join_ids(ids, verdicts.into_iter().map(|it| it.map(drop)))))
+    }
+
+    pub(crate) async fn change_visibility(
+        &self,
+        caller: &Caller<'_>,
+        input: ChangeMessageVisibility<'_>,
+    ) -> Result<Output> {
+        let url = required("QueueUrl", input.queue_url.as_ref())?;
+        let change = Change::of(&input)?;
+        let queue = self.queue_at(caller, url).await?;
+        let (partition, command) = self.visibility_command(&queue, &change)?;
+        let verdicts = self.backend.change_visibility(partition, vec![command]).await?;
+        let verdict = verdicts.first().copied().unwrap_or_default();
+        change.result(verdict, ErrorKind::InvalidParameterValue).map(|()| Output::Nothing)
+    }
+
+    pub(crate) async fn change_visibility_batch(
+        &self,
+        caller: &Caller<'_>,
+        input: Batch<'_, ChangeMessageVisibility<'_>>,
+    ) -> Result<Output> {
+        let queue = self.queue_at(caller, &required("QueueUrl", input.queue_url)?).await?;
+        let action = "ChangeMessageVisibilityBatch";
+        let (ids, entries) = batch::split_ids(action, input.entries, |it| it.id.take())?;
+        let commands = entries.iter().map(|it| self.visibility_command(&queue, &Change::of(it)?));
+        let change = |partition, changes| self.backend.change_visibility(partition, changes);
+        let verdicts = ask_partitions(commands.collect(), change).await?;
+        let results = entries.iter().zip(verdicts).map(|(entry, verdict)| {
+            Change::of(entry)?.result(verdict?, ErrorKind::ReceiptHandleIsInvalid)
+        });
+        Ok(Output::Batch(batch::join_ids(ids, results)))
+    }
+
+    fn visibility_command(
+        &self,
+        queue: &Queue,
+        change: &Change<'_>,
+    ) -> Result<(u64, VisibilityChange)> {
+        let reason = "Must be between 0 and 43200.";
+        let visibility_seconds =
+            change.timeout.within(VISIBILITY_SECONDS, "VisibilityTimeout", reason)?;
+        let (partition, receipt) = self.handle_key().open(queue.id, change.handle)?;
+        Ok((partition, VisibilityChange { receipt: Some(receipt), visibility_seconds }))
+    }
+}
+
+/// A change of visibility that has its required parameters.
+struct Change<'a> {
+    handle: &'a str,
+    timeout: Integer,
+}
+
+impl<'a> Change<'a> {
+    fn of(input: &'a ChangeMessageVisibility<'_>) -> Result<Self> {
+        Ok(Self {
+            handle: required("ReceiptHandle", input.receipt_handle.as_deref())?,
+            timeout: required("VisibilityTimeout", input.visibility_timeout)?,
+        })
+    }
+
+    fn result(&self, verdict: Verdict, kind_if_gone: ErrorKind) -> Result<()> {
+        match verdict {
+            Verdict::Applied => Ok(()),
+            Verdict::Gone => {
+                let reason =
+                    "Message does not exist or is not available for visibility timeout change.";
+                let error = Error::invalid_value("ReceiptHandle", self.handle, reason);
+                Err(Error { kind: kind_if_gone, ..error })
+            }
+            Verdict::BeyondVisibilityLimit => Err(Error::invalid_value(
+                "VisibilityTimeout",
+                self.timeout.0,
+                "Total VisibilityTimeout for the message is beyond the limit [43200 seconds]",
+            )),
+            Verdict::Unspecified => Err(Error::unexpected(verdict)),
+        }
+    }
+}
+
+/// Asks each partition once for all of its valid entries, and gives each entry its verdict.
+/// A fault fails the whole request, which SDKs retry, as they do not a failed entry.
+async fn ask_partitions<T, F: Future<Output = Result<Vec<Verdict>, Fault>>>(
+    entries: Vec<Result<(u64, T)>>,
+    ask: impl Fn(u64, Vec<T>) -> F,
+) -> Result<Vec<Result<Verdict>>> {
+    let count = entries.len();
+    let mut by_partition = BTreeMap::<u64, Vec<T>>::new();
+    let mut places = Vec::with_capacity(count);
+    for entry in entries {
+        places.push(entry.map(|(partition, item)| {
+            let items = by_partition.entry(partition).or_insert_with(|| Vec::with_capacity(count));
+            items.push(item);
+            (partition, items.len() - 1)
+        }));
+    }
+    let partitions: Vec<u64> = by_partition.keys().copied().collect();
+    let answers = try_join_all(by_partition.into_iter().map(|(id, items)| ask(id, items))).await?;
+    let verdict = |(partition, index): (u64, usize)| {
+        let verdicts = &answers[partitions.partition_point(|&other| other < partition)];
+        verdicts.get(index).copied().unwrap_or_default()
+    };
+    Ok(places.into_iter().map(|place| place.map(verdict)).collect())
+}
