@@ -1,6 +1,6 @@
 //! Reads request bodies, within limits on their size, their speed and their sum over the node.
 //!
-//! Invariant: a request holds more than [`FREE_BYTES`] only with a share of the budget for its
+//! Invariant: a request collects more than [`SMALL_BYTES`] only with a share of the budget for its
 //! whole length. So no two wait on each other half read, and small requests never wait at all.
 
 use std::time::Duration;
@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 /// JSON escapes can make a legal message of 1 MiB six times as long.
 const MAX_BYTES: usize = 8 << 20;
 /// Covers any receive, and any batch of deletes or changes of visibility.
-const FREE_BYTES: usize = 16 << 10;
+const SMALL_BYTES: usize = 16 << 10;
 const BUDGET_BYTES: usize = 128 << 20;
 const BUDGET_TIMEOUT: Duration = Duration::from_secs(5);
 /// A body has this long, and one more second for each `SLOWEST_BYTES_PER_SECOND` that arrived.
@@ -26,7 +26,11 @@ const SLOWEST_BYTES_PER_SECOND: usize = 32 << 10;
 const MAX_DISCARDED_BYTES: usize = 8 * MAX_BYTES;
 
 /// The bytes of large requests that a node holds at once.
-pub(crate) struct Budget(Semaphore);
+pub(crate) struct Budget {
+    free_bytes: Semaphore,
+    /// How long a request waits for its share.
+    patience: Duration,
+}
 
 /// A body in memory. Its share of the budget is returned when it is dropped.
 #[derive(Debug)]
@@ -45,13 +49,13 @@ pub(crate) struct Reader<B> {
 
 impl Default for Budget {
     fn default() -> Self {
-        Self(Semaphore::new(BUDGET_BYTES))
+        Self { free_bytes: Semaphore::new(BUDGET_BYTES), patience: BUDGET_TIMEOUT }
     }
 }
 
 impl Budget {
     async fn take(&self, bytes: usize) -> Result<SemaphorePermit<'_>> {
-        match timeout(BUDGET_TIMEOUT, self.0.acquire_many(bytes as u32)).await {
+        match timeout(self.patience, self.free_bytes.acquire_many(bytes as u32)).await {
             Ok(Ok(share)) => Ok(share),
             _ => Err(ErrorKind::ServiceUnavailable
                 .with("This node is holding too many large requests. Try again.")),
@@ -96,13 +100,13 @@ impl<B: Body<Data = Bytes> + Unpin + Send + 'static> Reader<B> {
                 return Err(too_large());
             }
             // Not taken sooner, or headers alone could use the budget up.
-            if self.received > FREE_BYTES && share.is_none() {
+            if self.received > SMALL_BYTES && share.is_none() {
                 share = Some(budget.take(declared.unwrap_or(MAX_BYTES)).await?);
             }
             if Some(chunk.len()) == declared {
                 return Ok(HeldBody { bytes: chunk, _share: share });
             }
-            let allowed = if share.is_some() { MAX_BYTES } else { FREE_BYTES };
+            let allowed = if share.is_some() { MAX_BYTES } else { SMALL_BYTES };
             bytes.reserve(declared.unwrap_or(0).min(allowed).saturating_sub(bytes.len()));
             bytes.extend_from_slice(&chunk);
         }
@@ -134,4 +138,73 @@ impl<B: Body<Data = Bytes> + Unpin + Send + 'static> Reader<B> {
 
 fn too_large() -> Error {
     ErrorKind::RequestTooLarge.with(format!("A request can be at most {MAX_BYTES} bytes long."))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+    use std::pin::pin;
+
+    use futures_util::{FutureExt, Stream, StreamExt, stream};
+    use http_body_util::{Full, StreamBody};
+    use hyper::body::Frame;
+
+    use super::*;
+
+    const LARGE: usize = SMALL_BYTES + 1;
+
+    type Chunk = Result<Frame<Bytes>, Infallible>;
+
+    fn sized(length: usize) -> Reader<Full<Bytes>> {
+        Reader::new(&HeaderMap::new(), Full::from(vec![0; length]))
+    }
+
+    fn chunks<const N: usize>(lengths: [usize; N]) -> impl Stream<Item = Chunk> {
+        stream::iter(lengths).map(|length| Ok(Frame::data(vec![0; length].into())))
+    }
+
+    fn chunked<S: Stream<Item = Chunk> + Send + Unpin + 'static>(
+        chunks: S,
+    ) -> Reader<StreamBody<S>> {
+        Reader::new(&HeaderMap::new(), StreamBody::new(chunks))
+    }
+
+    fn length(body: Result<HeldBody<'_>>) -> Result<usize, ErrorKind> {
+        body.map(|body| body.bytes.len()).map_err(|error| error.kind)
+    }
+
+    #[tokio::test]
+    async fn a_body_may_be_eight_mib_whether_or_not_it_says_its_length() {
+        let budget = Budget::default();
+        for (extra, expected) in [(0, Ok(MAX_BYTES)), (1, Err(ErrorKind::RequestTooLarge))] {
+            assert_eq!(length(sized(MAX_BYTES + extra).read(&budget).await), expected);
+            let halves = chunks([MAX_BYTES / 2, MAX_BYTES / 2 + extra]);
+            assert_eq!(length(chunked(halves).read(&budget).await), expected);
+        }
+        assert_eq!(budget.free_bytes.available_permits(), BUDGET_BYTES);
+    }
+
+    #[tokio::test]
+    async fn a_large_request_waits_for_room_while_small_ones_go_on() {
+        let budget = Budget { free_bytes: Semaphore::new(LARGE), patience: Duration::MAX };
+        let first = sized(LARGE).read(&budget).await.unwrap();
+        let mut second = pin!(sized(LARGE).read(&budget));
+        assert!(second.as_mut().now_or_never().is_none());
+        assert_eq!(length(sized(SMALL_BYTES).read(&budget).await), Ok(SMALL_BYTES));
+        drop(first);
+        assert_eq!(length(second.await), Ok(LARGE));
+    }
+
+    #[tokio::test]
+    async fn a_request_that_finds_no_room_is_told_to_retry() {
+        let budget = Budget { free_bytes: Semaphore::new(0), patience: Duration::ZERO };
+        assert_eq!(length(sized(LARGE).read(&budget).await), Err(ErrorKind::ServiceUnavailable));
+    }
+
+    #[tokio::test]
+    async fn a_body_that_stalls_times_out() {
+        let mut reader = chunked(chunks([1]).chain(stream::pending()));
+        reader.started -= READ_TIMEOUT;
+        assert_eq!(length(reader.read(&Budget::default()).await), Err(ErrorKind::RequestTimeout));
+    }
 }

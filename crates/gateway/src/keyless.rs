@@ -49,3 +49,51 @@ fn is_loopback(host: &str) -> bool {
         Err(_) => name.rsplit('.').next().is_some_and(|top| top.eq_ignore_ascii_case("localhost")),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use http::HeaderName;
+
+    use super::*;
+
+    fn admits(name: &'static str, value: &'static str) -> bool {
+        let mut headers =
+            HeaderMap::from_iter([(HOST, HeaderValue::from_static("localhost:9324"))]);
+        headers.insert(HeaderName::from_static(name), HeaderValue::from_static(value));
+        admit(&headers, Ipv4Addr::LOCALHOST.into(), Some("https://queues.example")).is_ok()
+    }
+
+    #[test]
+    fn a_host_must_be_loopback_or_the_public_one() {
+        for host in ["127.0.0.2:1", "[::1]:1", "LOCALHOST", "sqs.localhost:1", "queues.example"] {
+            assert!(admits("host", host), "{host}");
+        }
+        for host in ["", "a.example", "localhost.example", "127.0.0.1.example", "192.0.2.1:9324"] {
+            assert!(!admits("host", host), "{host}");
+        }
+    }
+
+    #[test]
+    fn a_browser_is_served_only_for_the_nodes_own_pages() {
+        for (name, value, admitted) in [
+            ("origin", "http://localhost:9324", true),
+            ("origin", "https://queues.example", true),
+            ("origin", "http://localhost:3000", false),
+            ("origin", "null", false),
+            ("referer", "http://localhost:9324/console", true),
+            ("referer", "http://a.example/localhost:9324", false),
+            ("sec-fetch-site", "none", true),
+            ("sec-fetch-site", "same-site", false),
+            ("sec-fetch-site", "cross-site", false),
+        ] {
+            assert_eq!(admits(name, value), admitted, "{name}: {value}");
+        }
+    }
+
+    #[test]
+    fn another_machine_is_never_served() {
+        assert!(admit(&HeaderMap::new(), Ipv4Addr::new(192, 0, 2, 1).into(), None).is_err());
+    }
+}

@@ -22,6 +22,8 @@ use crate::handler::{Connection, Gateway};
 const IDLE_TIMEOUT: Duration = Duration::from_secs(125);
 /// Room for a presigned URL of the greatest length that hyper takes, 64 KiB.
 const MAX_HEAD_BYTES: usize = 80 << 10;
+/// Bounds what a connection holds outside the budget for bodies.
+const MAX_BUFFER_BYTES: usize = 128 << 10;
 /// Keeps a client that has stalled from holding up the exit.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -87,6 +89,7 @@ async fn serve_connection(
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE_TIMEOUT)
         .max_header_size(MAX_HEAD_BYTES)
+        .max_buf_size(MAX_BUFFER_BYTES)
         // The end of a client's stream must drop its request: that withdraws a long poll.
         .half_close(false)
         .serve_connection(TokioIo::new(stream), service_fn(answer));

@@ -70,3 +70,53 @@ impl HandleKey {
         self.0.hash(fields).as_u128()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    const QUEUE: u64 = 7;
+
+    fn issue(key: &HandleKey, random: &mut StdRng) -> (String, (u64, Receipt)) {
+        let [partition, sequence, lease, hidden_until] = random.random();
+        let receipt = Receipt { sequence, lease, hidden_until };
+        let handle = key.issue(QUEUE, partition, receipt);
+        (String::from_utf8(handle.as_bytes().to_vec()).unwrap(), (partition, receipt))
+    }
+
+    #[test]
+    fn a_handle_opens_only_with_its_key_and_for_its_queue() {
+        let key = HandleKey::new(&[1; 16]);
+        let (handle, contents) = issue(&key, &mut StdRng::seed_from_u64(1));
+        assert!(handle.starts_with('F'));
+        assert_eq!(key.open(QUEUE, &handle), Ok(contents));
+        assert_eq!(
+            key.open(QUEUE + 1, &handle).unwrap_err().message,
+            format!("The receipt handle \"{handle}\" is not valid for this queue.")
+        );
+        assert_eq!(
+            HandleKey::new(&[2; 16]).open(QUEUE, &handle).unwrap_err().message,
+            format!("The input receipt handle \"{handle}\" is not a valid receipt handle.")
+        );
+    }
+
+    #[test]
+    fn no_altered_handle_opens() {
+        let mut random = StdRng::seed_from_u64(2);
+        let key = HandleKey::new(&random.random());
+        for _ in 0..20_000 {
+            let (handle, contents) = issue(&key, &mut random);
+            let start = random.random_range(0..=handle.len());
+            let end = handle.len().min(start + random.random_range(0..3));
+            let inserted: String = (0..random.random_range(0..3))
+                .map(|_| random.random_range('\0'..'\u{90}'))
+                .collect();
+            let altered = [&handle[..start], &inserted, &handle[end..]].concat();
+            let expected = (altered == handle).then_some(contents);
+            assert_eq!(key.open(QUEUE, &altered).ok(), expected, "{handle} as {altered}");
+        }
+    }
+}

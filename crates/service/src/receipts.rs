@@ -142,3 +142,28 @@ async fn ask_partitions<T, F: Future<Output = Result<Vec<Verdict>, Fault>>>(
     };
     Ok(places.into_iter().map(|place| place.map(verdict)).collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn each_entry_gets_its_own_verdict_whichever_partition_gave_it() {
+        use Verdict::{Applied, BeyondVisibilityLimit, Gone};
+
+        let refused = Error::missing("ReceiptHandle");
+        let entries = vec![
+            Ok((9, Applied)),
+            Err(refused.clone()),
+            Ok((4, BeyondVisibilityLimit)),
+            Ok((9, Gone)),
+        ];
+        let echo = |_partition, verdicts| async { Ok(verdicts) };
+        assert_eq!(
+            ask_partitions(entries, echo).now_or_never().unwrap(),
+            Ok(vec![Ok(Applied), Err(refused), Ok(BeyondVisibilityLimit), Ok(Gone)])
+        );
+    }
+}

@@ -59,3 +59,35 @@ fn unsupported(feature: &str) -> Error {
     let message = format!("This version of ferryq does not support {feature}.");
     ErrorKind::UnsupportedOperation.with(message)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::input::from_json;
+
+    #[test]
+    fn a_request_that_depends_on_a_missing_feature_is_refused() {
+        for action in [
+            Action::SendMessage(from_json(json!({"MessageGroupId": "tenant"}))),
+            Action::SendMessageBatch(from_json(json!({"Entries": [{}, {"MessageGroupId": "t"}]}))),
+            Action::CreateQueue(from_json(
+                json!({"QueueName": "q.fifo", "Attributes": {"FifoQueue": "True"}}),
+            )),
+            Action::CreateQueue(from_json(json!({"Attributes": {"RedriveAllowPolicy": "{}"}}))),
+            Action::CreateQueue(from_json(json!({"tags": {"ferryq:partitions": "2"}}))),
+            Action::SetQueueAttributes(from_json(json!({"Attributes": {"RedrivePolicy": "{}"}}))),
+            Action::TagQueue(from_json(json!({"Tags": {"ferryq:partitions": "2"}}))),
+        ] {
+            let kind = refuse_features(&action).map_err(|error| error.kind);
+            assert_eq!(kind, Err(ErrorKind::UnsupportedOperation), "{action:?}");
+        }
+    }
+
+    #[test]
+    fn removing_a_redrive_policy_needs_no_feature() {
+        let input = from_json(json!({"Attributes": {"RedrivePolicy": ""}}));
+        assert_eq!(refuse_features(&Action::SetQueueAttributes(input)), Ok(()));
+    }
+}

@@ -3,6 +3,8 @@
 mod json;
 mod parameter_tree;
 mod query;
+#[cfg(test)]
+mod tests;
 
 use ferryq_service::Action;
 use http::request::Parts;

@@ -75,3 +75,52 @@ fn mark_special<const N: usize>(word: u64, special: [u8; N]) -> u64 {
     let equal = special.map(|byte| below(word ^ (ONES * u64::from(byte)), 1));
     equal.into_iter().fold(below(word, b' '), |marks, more| marks | more) & HIGH_BITS
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    fn escaped(escape: fn(&mut Vec<u8>, &[u8]), text: &str) -> String {
+        let mut out = Vec::new();
+        escape(&mut out, text.as_bytes());
+        String::from_utf8(out).unwrap()
+    }
+
+    /// Special characters, and their neighbours in value, at every place in a word.
+    fn random_texts() -> impl Iterator<Item = String> {
+        let alphabet: Vec<_> =
+            "aaaaaaaa\"\\&<>\r\n\t\0\x1f !#'=?[]\x7f¢\u{FFFF}😀".chars().collect();
+        let mut random = StdRng::seed_from_u64(1);
+        (0..10_000).map(move |_| {
+            (0..random.random_range(0..40))
+                .map(|_| *alphabet.choose(&mut random).unwrap())
+                .collect()
+        })
+    }
+
+    #[test]
+    fn json_is_escaped_as_serde_json_does_it() {
+        for text in random_texts() {
+            assert_eq!(
+                format!("\"{}\"", escaped(json, &text)),
+                serde_json::to_string(&text).unwrap()
+            );
+        }
+    }
+
+    #[test]
+    fn xml_is_escaped_once_and_loses_only_what_it_cannot_carry() {
+        let entities =
+            [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\r', "&#xD;")];
+        for text in random_texts() {
+            let carried = text.replace(['\0', '\x1f', '\u{FFFF}'], "\u{FFFD}");
+            let expected =
+                entities.iter().fold(carried, |text, (c, entity)| text.replace(*c, entity));
+            assert_eq!(escaped(xml, &text), expected);
+        }
+    }
+}

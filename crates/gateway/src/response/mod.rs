@@ -4,6 +4,8 @@ mod codes;
 mod document;
 mod escape;
 mod outputs;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 

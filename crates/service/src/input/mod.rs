@@ -44,7 +44,10 @@ macro_rules! actions {
 
         impl<'a> Action<'a> {
             /// Reads the action called `name`, if there is one.
-            pub fn read<D: Deserializer<'a>>(name: &str, input: D) -> Result<Option<Self>, D::Error> {
+            pub fn read<D>(name: &str, input: D) -> Result<Option<Self>, D::Error>
+            where
+                D: Deserializer<'a>,
+            {
                 Ok(Some(match name {
                     $($(stringify!($action) => Self::$action(Deserialize::deserialize(input)?),)*)*
                     _ => return Ok(None),
@@ -213,6 +216,12 @@ pub struct Batch<'a, E> {
 
 pub(crate) fn required<T>(parameter: &str, value: Option<T>) -> Result<T> {
     value.ok_or_else(|| Error::missing(parameter))
+}
+
+/// An input from the JSON that a client would send.
+#[cfg(test)]
+pub(crate) fn from_json<T: Deserialize<'static>>(json: serde_json::Value) -> T {
+    serde_json::from_str(json.to_string().leak()).unwrap()
 }
 
 /// Whether a name asks for every attribute. Celery writes it in capitals.

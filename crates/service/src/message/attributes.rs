@@ -130,3 +130,77 @@ fn check_name(name: &str) -> Result<()> {
 fn base_type(data_type: &str) -> &str {
     data_type.split_once('.').map_or(data_type, |(base, _)| base)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::input::from_json;
+
+    fn text(data_type: &str, value: &str) -> Value {
+        json!({"DataType": data_type, "StringValue": value})
+    }
+
+    fn binary(data_type: &str, base64: &str) -> Value {
+        json!({"DataType": data_type, "BinaryValue": base64})
+    }
+
+    #[test]
+    fn digests_are_those_that_sdks_compute() {
+        let unsorted = json!({
+            "b": text("String", "2"), "a": binary("Binary.gz", "H4s="), "Z": text("Number", "-1.5")
+        });
+        for (attributes, digest) in [
+            (json!({"color": text("String", "blue")}), "da1b33cc3cbfe8b1630921e78e6b9880"),
+            (json!({"n": text("Number.int", "42")}), "3b99c059e6bafef8133881a6b05a084f"),
+            (json!({"blob": binary("Binary", "AAEC/w==")}), "3b1b4028306ffa157a32d5916f8f714b"),
+            (json!({"city": text("String", "Zürich")}), "268df1768c577414d0359dbcb7b9a6fa"),
+            (unsorted, "e632698e13c022ea9222e1079de71a62"),
+        ] {
+            let (_, computed) = check(from_json(attributes)).unwrap();
+            assert_eq!(computed.unwrap().to_hex(), digest.as_bytes());
+        }
+        assert_eq!(check(from_json(json!({}))), Ok((Vec::new(), None)));
+    }
+
+    #[test]
+    fn a_number_is_digested_as_sent_and_stored_normalized() {
+        let number = |value| check(from_json(json!({"n": text("Number", value)}))).unwrap();
+        let ((padded, padded_digest), (plain, plain_digest)) = (number("07.50"), number("7.5"));
+        assert_eq!(padded, plain);
+        assert_ne!(padded_digest, plain_digest);
+    }
+
+    #[test]
+    fn each_fault_is_named() {
+        let valid = || text("String", "v");
+        for (name, value, fault) in [
+            ("", valid(), "must be letters"),
+            ("a..b", valid(), "must be letters"),
+            ("€", valid(), "must be letters"),
+            ("aMaZoN.a", valid(), "reserved prefix"),
+            (&"n".repeat(257), valid(), "name must be shorter than 256 bytes."),
+            ("n", text("string", "v"), "supported type prefixes"),
+            ("n", text("String.\u{1}", "v"), "'#x1' was found in the type"),
+            ("n", text("String", "\u{1}"), "'#x1' was found in the value"),
+            ("n", text("Binary", "v"), "non-empty value of type 'Binary'."),
+            ("n", text("Number", "one"), "Can't cast"),
+        ] {
+            let error = check(from_json(json!({name: value}))).unwrap_err();
+            assert_eq!(error.kind, ErrorKind::InvalidParameterValue);
+            assert!(error.message.contains(fault), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_selector_is_a_name_a_prefix_or_everything() {
+        let names = ["ord", "order", "ord.id", "other"];
+        let selected = |selector: &str| names.map(|it| is_selected(it, &[Text(selector.into())]));
+        for everything in ["All", "ALL", ".*", "*"] {
+            assert_eq!(selected(everything), [true; 4]);
+        }
+        assert_eq!(selected("ord.*"), [true, true, true, false]);
+        assert_eq!(selected("ord"), [true, false, false, false]);
+    }
+}

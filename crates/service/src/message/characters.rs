@@ -53,3 +53,43 @@ fn find_forbidden(text: &[u8]) -> Option<u32> {
         [] => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fast_scan_allows_exactly_the_characters_of_xml() {
+        for character in '\0'..=char::MAX {
+            let code = u32::from(character);
+            let allowed = matches!(code, 9 | 10 | 13 | 0x20..=0xFFFD | 0x10000..);
+            assert_eq!(
+                is_allowed(character.encode_utf8(&mut [0; 4]).as_bytes()),
+                allowed,
+                "{code:X}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_first_fault_is_named_wherever_it_is() {
+        let faults: [(&[u8], u32); 6] = [
+            (b"\x00", 0),
+            (b"\x1f\x00", 0x1F),
+            ("\u{FFFF}".as_bytes(), 0xFFFF),
+            (b"\xED\xA0\x80", 0xD800),
+            (b"\xFF", 0xFF),
+            (b"\xEF\xBF", 0xEF),
+        ];
+        for (fault, code) in faults {
+            for (filler, count) in [("a", 0), ("a", 63), ("a", 1000), ("\u{FFFD}", 21)] {
+                let filler = filler.repeat(count);
+                assert_eq!(forbidden_character(filler.as_bytes()), None);
+                for after in ["", &filler] {
+                    let text = [filler.as_bytes(), fault, after.as_bytes()].concat();
+                    assert_eq!(forbidden_character(&text), Some(code));
+                }
+            }
+        }
+    }
+}

@@ -40,3 +40,36 @@ pub(crate) fn normalize(number: &str) -> Option<String> {
         format!("{sign}{whole}.{fraction}")
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::normalize;
+
+    #[test]
+    fn numbers_become_plain_decimals() {
+        for (sent, stored) in [
+            ("007.50", "7.5"),
+            ("100", "100"),
+            ("1e3", "1000"),
+            ("+12.345E+1", "123.45"),
+            ("-1.5E-3", "-0.0015"),
+            (".5", "0.5"),
+            ("5.", "5"),
+            ("-0.00e9", "0"),
+            (&"9".repeat(38), &"9".repeat(38)),
+            ("1e126", &format!("1{}", "0".repeat(126))),
+            ("10e-129", &format!("0.{}1", "0".repeat(127))),
+        ] {
+            assert_eq!(normalize(sent).as_deref(), Some(stored), "{sent}");
+        }
+    }
+
+    #[test]
+    fn what_is_no_number_or_out_of_range_is_refused() {
+        let malformed = ["", "-", ".", "e1", "1e", " 1", "1 ", "--1", "1.2.3", "NaN", "0x1", "١"];
+        let out_of_range = [&*"1".repeat(39), "1.1e126", "9e-129", "1e2147483647", "1e99999999999"];
+        for sent in malformed.into_iter().chain(out_of_range) {
+            assert_eq!(normalize(sent), None, "{sent}");
+        }
+    }
+}

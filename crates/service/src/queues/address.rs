@@ -38,3 +38,26 @@ pub(super) fn parse(url: &str) -> Result<(Option<&str>, &str)> {
         _ => Err(Error::no_such_queue()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_last_two_segments_count() {
+        for url in ["http://a:1/12/q", "https://sqs.example/prefix/12/q/", "/12/q"] {
+            assert_eq!(parse(url), Ok((Some("12"), "q")), "{url}");
+        }
+        assert_eq!(parse("q.fifo"), Ok((None, "q.fifo")));
+    }
+
+    #[test]
+    fn a_url_without_a_queue_differs_from_what_is_no_url() {
+        for url in ["http://host", "http://host/", "http://host/q"] {
+            assert_eq!(parse(url), Err(Error::no_such_queue()), "{url}");
+        }
+        for text in ["", "a b", "12/q", "arn:aws:sqs:us-east-1:12:q"] {
+            assert_eq!(parse(text).unwrap_err().kind, ErrorKind::InvalidAddress, "{text}");
+        }
+    }
+}

@@ -4,7 +4,7 @@ use ferryq_catalog::Queue;
 use serde_json::{Value, json};
 
 use super::address::is_account_id;
-use super::policy::{Policy, over_limit};
+use super::policy::{MAX_PRINCIPALS, Policy, over_limit};
 use crate::caller::root_arn;
 use crate::input::{AddPermission, List, RemovePermission, Text, is_identifier, required};
 use crate::{Api, Caller, Error, Output, Result, Service};
@@ -53,7 +53,7 @@ impl Service {
 
 fn statement(
     label: &str,
-    accounts: List<Text<'_>, 50>,
+    accounts: List<Text<'_>, MAX_PRINCIPALS>,
     actions: List<Text<'_>, 7>,
     queue_arn: &str,
 ) -> Result<Value> {
@@ -61,7 +61,7 @@ fn statement(
         let reason = "Must be 1 to 80 alphanumeric characters, hyphens or underscores.";
         return Err(Error::invalid_value("Label", label, reason));
     }
-    let accounts = accounts.or_count().map_err(|_| over_limit(50, "principals"))?;
+    let accounts = accounts.or_count().map_err(|_| over_limit(MAX_PRINCIPALS, "principals"))?;
     let actions = actions.or_count().map_err(|_| over_limit(7, "actions in a statement"))?;
     if let Some(account) = accounts.iter().find(|account| !is_account_id(account)) {
         return Err(Error::invalid_value("AWSAccountId", &**account, "Must be 12 digits."));

@@ -9,6 +9,7 @@ const MAX_BYTES: usize = 8192;
 /// Room for indentation, checked before parsing because a parsed document is many times larger.
 const MAX_BYTES_AS_SENT: usize = 16 * MAX_BYTES;
 const MAX_STATEMENTS: usize = 20;
+pub(super) const MAX_PRINCIPALS: usize = 50;
 
 /// Equal to another that differs only in whitespace or the order of keys.
 #[derive(Debug, PartialEq)]
@@ -38,6 +39,9 @@ impl Policy {
         if self.statements().len() > MAX_STATEMENTS {
             return Err(over_limit(MAX_STATEMENTS, "statements"));
         }
+        if self.statements().iter().map(count_principals).sum::<usize>() > MAX_PRINCIPALS {
+            return Err(over_limit(MAX_PRINCIPALS, "principals"));
+        }
         let text = self.0.to_string();
         if text.len() > MAX_BYTES { Err(over_limit(MAX_BYTES, "bytes")) } else { Ok(text) }
     }
@@ -53,6 +57,11 @@ impl Policy {
     pub(super) fn set_statements(&mut self, statements: Vec<Value>) {
         self.0["Statement"] = statements.into();
     }
+}
+
+fn count_principals(statement: &Value) -> usize {
+    let by_kind = statement["Principal"].as_object().into_iter().flat_map(Map::values);
+    by_kind.map(|principals| principals.as_array().map_or(1, Vec::len)).sum()
 }
 
 pub(super) fn over_limit(limit: usize, unit: &str) -> Error {

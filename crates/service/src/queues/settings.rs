@@ -139,3 +139,60 @@ fn is_true(attributes: &Attributes<'_>, name: &str) -> bool {
 fn boolean(text: &str) -> Option<bool> {
     text.to_ascii_lowercase().parse().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn attributes<'a>(pairs: &[(&'a str, &'a str)]) -> Vec<(Text<'a>, Text<'a>)> {
+        pairs.iter().map(|&(name, value)| (Text(name.into()), Text(value.into()))).collect()
+    }
+
+    fn created_with(pairs: &[(&str, &str)]) -> Settings {
+        with_attributes(defaults(), &attributes(pairs)).unwrap()
+    }
+
+    #[test]
+    fn every_attribute_that_is_shown_can_be_set_to_what_was_shown() {
+        let policy = r#"{"Statement": {"Sid": "a b", "Effect": "Deny"}, "Id": "1"}"#;
+        let settings = created_with(&[
+            ("VisibilityTimeout", "1"),
+            ("MaximumMessageSize", "2000"),
+            ("MessageRetentionPeriod", "3000"),
+            ("DelaySeconds", "4"),
+            ("ReceiveMessageWaitTimeSeconds", "5"),
+            ("KmsMasterKeyId", "alias/key"),
+            ("KmsDataKeyReusePeriodSeconds", "600"),
+            ("Policy", policy),
+        ]);
+        let compact = r#"{"Statement":{"Sid":"a b","Effect":"Deny"},"Id":"1"}"#;
+        assert_eq!(settings.policy.as_deref(), Some(compact));
+        let shown = texts(&settings);
+        let shown = shown.each_ref().map(|(name, value)| (*name, value.as_deref().unwrap_or("")));
+        assert_eq!(created_with(&shown), settings);
+    }
+
+    #[test]
+    fn a_kms_key_excludes_managed_encryption_until_it_is_cleared() {
+        let keyed = created_with(&[("KmsMasterKeyId", "alias/key")]);
+        let change = |pairs| with_attributes(keyed.clone(), &attributes(pairs));
+        let error = change(&[("SqsManagedSseEnabled", "true")]).unwrap_err();
+        assert_eq!(error.kind, ErrorKind::InvalidAttributeName);
+        assert!(!change(&[("KmsMasterKeyId", "")]).unwrap().sqs_managed_sse);
+        assert_eq!(
+            change(&[("SqsManagedSseEnabled", "True"), ("KmsMasterKeyId", "")]),
+            Ok(defaults())
+        );
+    }
+
+    #[test]
+    fn creating_again_compares_the_meaning_of_the_named_attributes() {
+        let policy = ("Policy", r#"{"Id":"1","Statement":[]}"#);
+        let existing = created_with(&[("DelaySeconds", "5"), ("VisibilityTimeout", "9"), policy]);
+        let again = |pairs| check_same(&attributes(pairs), &created_with(pairs), &existing);
+        assert_eq!(again(&[("DelaySeconds", "05")]), Ok(()));
+        assert_eq!(again(&[("Policy", r#"{"Statement": [], "Id": "1"}"#)]), Ok(()));
+        assert!(again(&[("DelaySeconds", "0")]).unwrap_err().message.ends_with(" DelaySeconds"));
+        assert!(again(&[("Policy", "")]).unwrap_err().message.ends_with(" Policy"));
+    }
+}
