@@ -6,6 +6,8 @@ set -euo pipefail
 shopt -s inherit_errexit
 
 repo_root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck disable=SC2034
+target_dir=$(cd "$repo_root" && realpath -m "${CARGO_TARGET_DIR:-target}")
 cache_root=${XDG_CACHE_HOME:-$HOME/.cache}/ferryq
 
 say() {
@@ -98,22 +100,23 @@ create_venv() {
     "$venv/bin/pip" install -q -r "$requirements"
 }
 
+ensure_cxx_tools() {
+    ensure_apt g++ libclang-dev
+}
+
 # Installs the C++ tools, and exports what Cargo needs to link one RocksDB into every profile.
 # A ROCKSDB_LIB_DIR that is already set is used as it is.
 ensure_build_tools() {
     have cargo || PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
     have cargo || die "Rust is not installed. See https://rustup.rs"
-    ensure_apt g++ libclang-dev
+    ensure_cxx_tools
 
     if [[ -z ${ROCKSDB_LIB_DIR:-} ]]; then
-        local version dependency prefix
-        # The bindings' version ends in that of the library, as in 0.19.0+11.8.1.
-        version=$(sed -n '/^name = "librocksdb-sys"/{n;s/.*+\(.*\)"/\1/p}' "$repo_root/Cargo.lock")
+        local prefix
         if have micromamba; then
-            prefix=$(ensure_conda "rocksdb-$version" "rocksdb=$version")
+            prefix=$(ensure_conda_rocksdb)
         else
-            dependency=$(grep '^rocksdb = ' "$repo_root/Cargo.toml")
-            prefix=$(ensure_cached "rocksdb-$version-static" "$dependency" compile_rocksdb "$dependency")
+            prefix=$(ensure_compiled_rocksdb)
             export ROCKSDB_STATIC=1
         fi
         export ROCKSDB_LIB_DIR=$prefix/lib
@@ -124,6 +127,22 @@ ensure_build_tools() {
     if [[ -z ${ROCKSDB_STATIC:-} && ${RUSTFLAGS:-} != *"$rpath"* ]]; then
         export RUSTFLAGS=${RUSTFLAGS:+$RUSTFLAGS }$rpath
     fi
+}
+
+# The bindings' version ends in that of the library, as in 0.19.0+11.8.1.
+rocksdb_version() {
+    sed -n '/^name = "librocksdb-sys"/{n;s/.*+\(.*\)"/\1/p}' "$repo_root/Cargo.lock"
+}
+
+ensure_conda_rocksdb() {
+    ensure_conda "rocksdb-$(rocksdb_version)" "rocksdb=$(rocksdb_version)"
+}
+
+ensure_compiled_rocksdb() {
+    local dependency
+    # The crate's features choose what is compiled in.
+    dependency=$(grep '^rocksdb = ' "$repo_root/Cargo.toml")
+    ensure_cached "rocksdb-$(rocksdb_version)-static" "$dependency" compile_rocksdb "$dependency"
 }
 
 # Builds the static library in a throwaway crate, so that its CPU flags reach nothing else.
