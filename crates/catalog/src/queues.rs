@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use crate::placement::Load;
-use crate::{Catalog, CreateQueue, DeletedQueue, Outcome, Queue, Settings, UpdateQueue};
+use crate::{Catalog, CreateQueue, DeletedQueue, Outcome, Partition, Queue, Settings, UpdateQueue};
 
 const NAME_REUSE_MILLIS: u64 = 60_000;
 
@@ -62,6 +62,10 @@ impl Catalog {
 
     pub fn queue_of_partition(&self, partition: u64) -> Option<&Arc<Queue>> {
         self.queues.by_partition.get(&partition)
+    }
+
+    pub fn partition(&self, id: u64) -> Option<&Partition> {
+        self.queue_of_partition(id)?.partitions.iter().find(|partition| partition.id == id)
     }
 
     /// Every account's queues, oldest first.

@@ -1,0 +1,147 @@
+//! Hosts partitions and the catalog on one node, and takes each request to its leader.
+//!
+//! Invariant: a retry is not a second request. Every write carries an id that its group remembers
+//! the outcome of, so it can be sent again whenever its fate is unknown.
+
+mod backend;
+mod catalog;
+mod clock;
+mod disk_space;
+mod hosting;
+mod joining;
+mod ledger;
+mod node;
+mod partition;
+mod receive;
+mod router;
+mod steward;
+
+mod proto {
+    include!(concat!(env!("OUT_DIR"), "/ferryq.cluster.rs"));
+}
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ferryq_catalog::Catalog;
+use ferryq_raft::{Host, NetConfig};
+use parking_lot::RwLock;
+use tokio::net::TcpListener;
+use tokio::sync::SetOnce;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+pub use ferryq_catalog::AccessKey;
+pub use ferryq_raft::{HostConfig as StorageConfig, OpenError, exit};
+use node::Node;
+
+pub struct Config {
+    pub storage: Storage,
+    /// `None` for a lone node.
+    pub peers: Option<PeerConfig>,
+    /// Counts only when the cluster is founded.
+    pub account_id: String,
+    pub root_key: Option<AccessKey>,
+}
+
+/// An open and locked data directory.
+pub struct Storage {
+    host: Arc<Host>,
+    data_dir: PathBuf,
+}
+
+pub struct PeerConfig {
+    pub listener: TcpListener,
+    pub listen_address: SocketAddr,
+    /// `host:port` of every node, sorted and without repeats.
+    pub addresses: Vec<String>,
+    pub advertise: Option<String>,
+    /// The first is used and all are accepted.
+    pub secrets: Vec<String>,
+}
+
+/// This node's way into the cluster, and the service's backend.
+pub struct Cluster {
+    /// Set once the node belongs to a cluster.
+    node: SetOnce<Arc<Node>>,
+    /// Set once the node may serve.
+    started: SetOnce<Arc<Node>>,
+    no_catalog: RwLock<Catalog>,
+    stopping: CancellationToken,
+}
+
+/// Why this node cannot take part in its cluster.
+#[derive(Debug, thiserror::Error)]
+pub enum JoinError {
+    #[error(
+        "this node was replaced by one that started at its address with an empty directory\n  \
+         Nothing was changed, and the cluster no longer needs this data. To rejoin, move the data \
+         directory aside and start again."
+    )]
+    Replaced,
+    #[error(
+        "this data directory belongs to a cluster of {0} nodes, but no peers are configured\n  \
+         Start the node with its --peers."
+    )]
+    PeersMissing(usize),
+}
+
+impl Cluster {
+    pub async fn open_storage(config: StorageConfig) -> Result<Storage, OpenError> {
+        Ok(Storage { data_dir: config.data_dir.clone(), host: Host::open(config).await? })
+    }
+
+    /// The future founds or joins a cluster and then keeps the node in it, so it ends only with an
+    /// error.
+    pub fn start(config: Config) -> (Arc<Self>, impl Future<Output = JoinError> + Send) {
+        let Config { storage: Storage { host, data_dir }, peers, account_id, root_key } = config;
+        let seeds =
+            peers.map(|PeerConfig { listener, listen_address, addresses, advertise, secrets }| {
+                host.listen(NetConfig { listener, peers: addresses.clone(), secrets });
+                joining::Seeds { addresses, advertise, listen_address }
+            });
+        let cluster = Arc::new(Self {
+            node: SetOnce::new(),
+            started: SetOnce::new(),
+            no_catalog: RwLock::default(),
+            stopping: CancellationToken::new(),
+        });
+
+        let this = cluster.clone();
+        let run = async move {
+            joining::found_or_find_cluster(&host, seeds.as_ref()).await;
+            let node = Node::start(host, data_dir).await;
+            drop(this.node.set(node.clone()));
+            let join = async {
+                joining::join(&node, seeds.as_ref(), account_id, root_key).await?;
+                drop(this.started.set(node.clone()));
+                Ok(())
+            };
+            match tokio::try_join!(join, hosting::follow_catalog(&node)) {
+                Err(error) => error,
+                Ok(((), never)) => match never {},
+            }
+        };
+        (cluster, run)
+    }
+
+    /// Ends long polls, and hands every group that this node leads to another, within `limit`.
+    /// Requests are still forwarded afterwards.
+    pub async fn hand_over(&self, limit: Duration) {
+        self.stopping.cancel();
+        if let Some(node) = self.node.get() {
+            timeout(limit, node.step_down()).await.unwrap_or_default();
+        }
+    }
+
+    /// Waits, within `limit`, until what abandoned receives had taken is given back.
+    pub async fn finish(&self, limit: Duration) {
+        if let Some(node) = self.node.get() {
+            node.receives.close();
+            let finish = async { tokio::join!(node.receives.wait(), node.save_clock()) };
+            drop(timeout(limit, finish).await);
+        }
+    }
+}

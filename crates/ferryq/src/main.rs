@@ -1,1 +1,66 @@
-fn main() {}
+//! The `ferryq` command.
+
+mod config;
+mod keygen;
+mod serve;
+
+use std::io::IsTerminal;
+
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A self-hosted, replicated server for the Amazon SQS API
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a node
+    Serve(Box<config::Flags>),
+    /// Print a new cluster secret and access key, as environment variables
+    Keygen,
+}
+
+fn main() {
+    if let Err(error) = run() {
+        eprintln!("error: {error:#}");
+        ferryq_cluster::exit(1);
+    }
+    ferryq_cluster::exit(0);
+}
+
+fn run() -> anyhow::Result<()> {
+    match Cli::parse().command {
+        Command::Keygen => keygen::print(),
+        Command::Serve(flags) => {
+            let config = config::Config::resolve(*flags)?;
+            log_to_stderr();
+            stop_on_panic();
+            serve::run(config)
+        }
+    }
+}
+
+fn log_to_stderr() {
+    // openraft reports every retry to an absent peer as an error. What matters is logged by us.
+    let wanted = std::env::var("RUST_LOG").unwrap_or_default();
+    let filter = EnvFilter::new(format!("info,openraft=off,{wanted}"));
+    let format = tracing_subscriber::fmt().with_target(false).with_env_filter(filter);
+    format.with_ansi(std::io::stderr().is_terminal()).with_writer(std::io::stderr).init();
+}
+
+/// A replica that carried on after a broken invariant could diverge from the others.
+fn stop_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        ferryq_cluster::exit(101);
+    }));
+}

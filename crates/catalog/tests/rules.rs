@@ -1,0 +1,136 @@
+//! The catalog's rules. Every change is followed by a restore from its checkpoints.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use ferryq_catalog::change::Kind;
+use ferryq_catalog::*;
+
+#[derive(Default)]
+struct Stored {
+    catalog: Catalog,
+    records: BTreeMap<Vec<u8>, Bytes>,
+    now: u64,
+}
+
+impl Stored {
+    fn with_nodes(count: u64) -> Self {
+        let mut stored = Self::default();
+        (1..=count).for_each(|id| assert_eq!(stored.join(id, &format!("host{id}")), Outcome::Done));
+        stored
+    }
+
+    fn apply(&mut self, change: Kind) -> Outcome {
+        let outcome = self.catalog.apply(change, self.now, self.now);
+        for (key, value) in self.catalog.checkpoint() {
+            match value {
+                Some(value) => self.records.insert(key, value),
+                None => self.records.remove(&key),
+            };
+        }
+        self.catalog = Catalog::default();
+        self.records.iter().for_each(|(key, value)| self.catalog.restore(key, value).unwrap());
+        outcome
+    }
+
+    fn join(&mut self, id: u64, address: &str) -> Outcome {
+        self.apply(Kind::Join(Node { id, address: address.into() }))
+    }
+
+    fn create(&mut self, name: &str) -> Outcome {
+        let settings = Some(Settings::default());
+        self.apply(Kind::CreateQueue(CreateQueue {
+            name: name.into(),
+            settings,
+            ..Default::default()
+        }))
+    }
+
+    fn queue(&self, name: &str) -> Queue {
+        Queue::clone(self.catalog.queue("", name).unwrap())
+    }
+
+    fn nodes_of(&self, name: &str) -> BTreeSet<u64> {
+        self.queue(name).partitions[0].replicas.iter().map(|replica| replica.node).collect()
+    }
+
+    fn set_key(&mut self, id: &str) -> Outcome {
+        self.apply(Kind::SetRootKey(AccessKey { id: id.into(), secret: "secret".into() }))
+    }
+}
+
+#[test]
+fn a_deleted_name_is_free_after_a_minute_but_its_ids_never_are() {
+    let mut stored = Stored::with_nodes(1);
+    assert_eq!(stored.create("jobs"), Outcome::Done);
+    assert_eq!(stored.create("jobs"), Outcome::NameTaken);
+    let first = stored.queue("jobs");
+    assert_eq!(stored.apply(Kind::DeleteQueue(DeleteQueue { id: first.id })), Outcome::Done);
+    assert_eq!(stored.apply(Kind::DeleteQueue(DeleteQueue { id: first.id })), Outcome::NoSuchQueue);
+
+    stored.now = 59_999;
+    assert_eq!(stored.create("jobs"), Outcome::DeletedRecently);
+    stored.now = 60_000;
+    assert_eq!(stored.create("jobs"), Outcome::Done);
+    assert!(stored.queue("jobs").id > first.partitions[0].replicas[0].id);
+    assert_eq!(stored.records.len(), 2, "the cluster and one queue");
+}
+
+#[test]
+fn of_two_updates_from_the_same_version_one_must_start_over() {
+    let mut stored = Stored::with_nodes(1);
+    stored.create("jobs");
+    let Queue { id, version, settings, .. } = stored.queue("jobs");
+    let update = Kind::UpdateQueue(UpdateQueue { id, version, settings, ..Default::default() });
+    assert_eq!(stored.apply(update.clone()), Outcome::Done);
+    assert_eq!(stored.apply(update), Outcome::StaleVersion);
+}
+
+#[test]
+fn replicas_and_first_leaders_spread_evenly() {
+    let mut stored = Stored::with_nodes(5);
+    let (mut replicas, mut leaders) = ([0; 5], [0; 5]);
+    for name in (0..10).map(|n| n.to_string()) {
+        stored.create(&name);
+        stored.nodes_of(&name).iter().for_each(|&node| replicas[node as usize - 1] += 1);
+        leaders[stored.queue(&name).partitions[0].founders[0].node as usize - 1] += 1;
+    }
+    assert_eq!((replicas, leaders), ([6; 5], [2; 5]));
+}
+
+#[test]
+fn partitions_grow_to_three_replicas_and_keep_their_founders() {
+    let mut stored = Stored::with_nodes(1);
+    stored.create("jobs");
+    (2..=4).for_each(|id| assert_eq!(stored.join(id, &format!("host{id}")), Outcome::Done));
+    assert_eq!(stored.nodes_of("jobs"), [1, 2, 3].into());
+    assert_eq!(stored.queue("jobs").partitions[0].founders.len(), 1);
+    assert_eq!(stored.catalog.voters().len(), 3);
+}
+
+#[test]
+fn an_empty_node_takes_the_place_of_the_one_at_its_address() {
+    let mut stored = Stored::with_nodes(3);
+    stored.create("jobs");
+    assert_eq!(stored.join(9, "host2"), Outcome::Done);
+    assert_eq!(stored.nodes_of("jobs"), [1, 3, 9].into());
+    assert_eq!(stored.join(2, "host2"), Outcome::NodeWasReplaced);
+}
+
+#[test]
+fn nodes_that_swap_addresses_replace_nobody() {
+    let mut stored = Stored::with_nodes(3);
+    stored.create("jobs");
+    assert_eq!((stored.join(1, "host2"), stored.join(2, "host1")), (Outcome::Done, Outcome::Done));
+    assert_eq!(stored.nodes_of("jobs"), [1, 2, 3].into());
+}
+
+#[test]
+fn a_replaced_root_key_never_comes_back() {
+    let mut stored = Stored::default();
+    for id in ["old", "old", "new", "new"] {
+        assert_eq!(stored.set_key(id), Outcome::Done);
+    }
+    assert_eq!(stored.set_key("old"), Outcome::KeyWasReplaced);
+    assert_eq!(stored.catalog.cluster().root_key.as_ref().unwrap().id, "new");
+}

@@ -1,0 +1,118 @@
+//! Keeps the partitions on this node in step with the catalog.
+//!
+//! Invariant: a replica's data is removed only when the catalog has committed its removal. Mere
+//! absence from a copy that is behind removes nothing.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use ferryq_catalog::{Catalog, Partition, Replica};
+use ferryq_raft::{GroupConfig, GroupId, Members, NodeId};
+use futures_util::{StreamExt, stream};
+
+use crate::JoinError;
+use crate::catalog::CATALOG;
+use crate::node::Node;
+use crate::partition::HostedPartition;
+
+/// Enough to share syncs, and few enough to leave threads for the groups that already run.
+const AT_ONCE: usize = 32;
+
+pub(crate) fn members(replicas: &[Replica]) -> Members {
+    replicas.iter().map(|replica| (replica.id, replica.node)).collect()
+}
+
+pub(crate) async fn follow_catalog(node: &Arc<Node>) -> Result<Infallible, JoinError> {
+    dial_known_nodes(node);
+    // A leader stamps entries with the time, so it must know it.
+    node.clock.settled().await;
+    let stored = node.host.stored_replicas().await.into_iter().filter(|it| it.0 != CATALOG);
+    let stored = stored.map(|(group, replica)| Opening {
+        config: GroupConfig { group, replica, founders: None, followers_serve_reads: false },
+        campaign: false,
+    });
+    open(node, stored.collect()).await;
+
+    loop {
+        let changed = node.catalog_group.changed();
+        let applied_below = node.catalog_group.applied_below();
+        let (openings, removals) = plan(node, &node.catalog())?;
+        let remove = |partition: Arc<HostedPartition>| async move {
+            node.partitions.write().remove(&partition.id);
+            partition.group.remove().await;
+        };
+        stream::iter(removals).for_each_concurrent(AT_ONCE, remove).await;
+        open(node, openings).await;
+        dial_known_nodes(node);
+        node.hosted_below.send_replace(applied_below);
+        changed.await;
+    }
+}
+
+struct Opening {
+    config: GroupConfig,
+    campaign: bool,
+}
+
+type Plan = (Vec<Opening>, Vec<Arc<HostedPartition>>);
+
+/// What to open, and what to remove before that. Partitions whose queue changed are told so.
+fn plan(node: &Node, catalog: &Catalog) -> Result<Plan, JoinError> {
+    if catalog.cluster().replaced_nodes.contains(&node.id) {
+        return Err(JoinError::Replaced);
+    }
+    let mut unlisted: BTreeMap<GroupId, _> =
+        node.hosted().into_iter().map(|it| (it.id, it)).collect();
+    let mut openings = Vec::new();
+    for queue in catalog.queues() {
+        for partition in &queue.partitions {
+            let Some(replica) = replica_on(node.id, partition) else { continue };
+            match unlisted.get(&partition.id).map(|hosted| hosted.group.replica_id()) {
+                Some(hosted) if hosted == replica.id => {
+                    unlisted.remove(&partition.id).inspect(|it| it.queue_is_at(queue.version));
+                }
+                // This copy of the catalog is behind what the node has already done.
+                Some(hosted) if !catalog.has_issued(hosted) => {}
+                _ => openings.push(opening(partition, replica)),
+            }
+        }
+    }
+    unlisted.retain(|_, hosted| catalog.has_issued(hosted.group.replica_id()));
+    node.leader_hints.write().retain(|&group, _| catalog.partition(group).is_some());
+    Ok((openings, unlisted.into_values().collect()))
+}
+
+fn replica_on(node: NodeId, partition: &Partition) -> Option<&Replica> {
+    partition.replicas.iter().find(|replica| replica.node == node)
+}
+
+fn opening(partition: &Partition, replica: &Replica) -> Opening {
+    let founders = partition.founders.contains(replica).then(|| members(&partition.founders));
+    let (group, followers_serve_reads) = (partition.id, false);
+    Opening {
+        config: GroupConfig { group, replica: replica.id, founders, followers_serve_reads },
+        // A sole founder campaigns by itself.
+        campaign: partition.founders.len() > 1 && partition.founders[0] == *replica,
+    }
+}
+
+async fn open(node: &Arc<Node>, openings: Vec<Opening>) {
+    let open = |Opening { config, campaign }| async move {
+        let id = config.group;
+        let partition =
+            HostedPartition::start(node.clone(), id, node.host.open_group(config).await);
+        node.partitions.write().insert(id, partition.clone());
+        if campaign {
+            partition.group.campaign().await;
+        }
+    };
+    stream::iter(openings).for_each_concurrent(AT_ONCE, open).await;
+}
+
+fn dial_known_nodes(node: &Node) {
+    let catalog = node.catalog();
+    let others = catalog.cluster().nodes.iter().filter(|it| it.id != node.id);
+    let addresses = others.map(|it| it.address.clone()).filter(|address| !address.is_empty());
+    node.host.peers().also_dial(addresses.collect());
+}

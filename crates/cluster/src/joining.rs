@@ -1,0 +1,227 @@
+//! One command founds a cluster, joins one, restarts a node and replaces a lost disk.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ferryq_catalog::{AccessKey, Found, Outcome, change};
+use ferryq_raft::{Acquaintance, Host, NodeId};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::node::Node;
+use crate::{JoinError, catalog};
+
+const FOUNDING_SIZE: usize = 3;
+const FIND_SELF: Duration = Duration::from_secs(5);
+const REMIND_EVERY: Duration = Duration::from_secs(10);
+
+/// What the command line says about the cluster.
+pub(crate) struct Seeds {
+    pub(crate) addresses: Vec<String>,
+    pub(crate) advertise: Option<String>,
+    pub(crate) listen_address: SocketAddr,
+}
+
+#[derive(Debug, PartialEq)]
+enum Decision {
+    Found,
+    Join(u64),
+    Wait(String),
+}
+
+/// Gives an empty data directory its cluster.
+pub(crate) async fn found_or_find_cluster(host: &Host, seeds: Option<&Seeds>) {
+    let listed = seeds.map_or(&[][..], |seeds| &seeds.addresses);
+    let mut reminder = Reminder::new();
+    while host.peers().cluster().is_none() {
+        let changed = host.peers().changed();
+        let (cluster, is_founder) = match decide(host.node(), listed, &host.peers().acquaintances())
+        {
+            Decision::Found => (rand::random_range(1..=u64::MAX), true),
+            Decision::Join(cluster) => (cluster, false),
+            Decision::Wait(reason) => {
+                reminder.remind(&reason);
+                timeout(REMIND_EVERY, changed).await.unwrap_or_default();
+                continue;
+            }
+        };
+        tracing::info!(
+            "{} cluster {cluster:016x}",
+            if is_founder { "founding" } else { "joining" }
+        );
+        host.enter_cluster(cluster, &catalog::group_config(host.node(), is_founder)).await;
+    }
+}
+
+/// Founding takes the word of every listed peer, so that no cluster is ever started twice.
+fn decide(me: NodeId, listed: &[String], answers: &BTreeMap<String, Acquaintance>) -> Decision {
+    let mut clusters = answers.values().filter_map(|answer| answer.cluster);
+    if let Some(cluster) = clusters.next() {
+        return match clusters.all(|other| other == cluster) {
+            true => Decision::Join(cluster),
+            false => Decision::Wait(
+                "one of the peers belongs to another cluster than the rest; correct --peers".into(),
+            ),
+        };
+    }
+    for address in listed {
+        match answers.get(address) {
+            None => {
+                return Decision::Wait(format!(
+                    "a new cluster needs all its peers, and {address} has not answered"
+                ));
+            }
+            Some(answer) if answer.peers != listed => {
+                return Decision::Wait(format!(
+                    "the peer at {address} lists other peers ({}); give every node the same --peers",
+                    answer.peers.join(",").escape_debug()
+                ));
+            }
+            Some(_) => {}
+        }
+    }
+    match listed.first() {
+        Some(first) if answers[first].node != me => {
+            Decision::Wait(format!("{first} is to found the cluster"))
+        }
+        _ => Decision::Found,
+    }
+}
+
+/// Puts this node and its key into the catalog, and returns once the node may serve.
+pub(crate) async fn join(
+    node: &Arc<Node>,
+    seeds: Option<&Seeds>,
+    account_id: String,
+    root_key: Option<AccessKey>,
+) -> Result<(), JoinError> {
+    let address = match seeds {
+        Some(seeds) => own_address(node, seeds).await,
+        None => match node.catalog().cluster().nodes.len() {
+            0 | 1 => String::new(),
+            nodes => return Err(JoinError::PeersMissing(nodes)),
+        },
+    };
+    let me = ferryq_catalog::Node { id: node.id, address };
+    if insist(node, change::Kind::Join(me)).await == Outcome::NodeWasReplaced {
+        return Err(JoinError::Replaced);
+    }
+    if !node.catalog().is_founded() {
+        let founding_size = seeds.map_or(1, |it| it.addresses.len().min(FOUNDING_SIZE)) as u32;
+        let handle_key = rand::random::<[u8; 16]>().to_vec();
+        let found = Found { account_id: account_id.clone(), handle_key, founding_size };
+        insist(node, change::Kind::Found(found)).await;
+    }
+    let new_key = root_key.filter(|key| node.catalog().cluster().root_key.as_ref() != Some(key));
+    if let Some(key) = new_key
+        && insist(node, change::Kind::SetRootKey(key)).await == Outcome::KeyWasReplaced
+    {
+        tracing::warn!(
+            "the configured access key was replaced, and is refused; configure the new one"
+        );
+    }
+    let founded_with = node.catalog().cluster().account_id.clone();
+    if founded_with != account_id {
+        tracing::warn!("the account id is {founded_with}, as it was at founding, not {account_id}");
+    }
+
+    let mut reminder = Reminder::new();
+    loop {
+        let changed = node.catalog_group.changed();
+        if node.catalog().cluster().formed {
+            tracing::info!(node = %format_args!("{:016x}", node.id), "ready");
+            return Ok(());
+        }
+        reminder.remind("a new cluster serves once three nodes, or all if fewer, have joined");
+        timeout(REMIND_EVERY, changed).await.unwrap_or_default();
+    }
+}
+
+/// The catalog takes a new node at a known address for a replacement, so the address must be right.
+async fn own_address(node: &Node, seeds: &Seeds) -> String {
+    let (peers, mut reminder) = (node.host.peers(), Reminder::new());
+    let stop_looking = Instant::now() + FIND_SELF;
+    loop {
+        let answers = peers.acquaintances();
+        let listed = answers.iter().find(|(_, it)| it.node == node.id).map(|(at, _)| at.clone());
+        let is_unlisted = answers.len() >= seeds.addresses.len() || Instant::now() >= stop_looking;
+        let bound =
+            Some(seeds.listen_address).filter(|it| is_unlisted && !it.ip().is_unspecified());
+        match seeds.advertise.clone().or(listed).or(bound.map(|it| it.to_string())) {
+            None => {
+                reminder.remind("none of --peers leads to this node; add it, or set --advertise")
+            }
+            Some(address) if answers.get(&address).is_some_and(|it| it.node != node.id) => {
+                reminder.remind(&format!("another node answers at {address}; correct --advertise"));
+            }
+            Some(address) => return address,
+        }
+        sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// Tries until the change is committed and this node shows it.
+async fn insist(node: &Arc<Node>, change: change::Kind) -> Outcome {
+    let mut reminder = Reminder::new();
+    loop {
+        let attempt = async {
+            node.clock.settled().await;
+            node.commit_change(change.clone()).await
+        };
+        if let Ok(Ok(reply)) = timeout(REMIND_EVERY, attempt).await {
+            if reply.outcome() != Outcome::NodeWasReplaced {
+                node.caught_up(reply.applied_below).await;
+            }
+            return reply.outcome();
+        }
+        reminder.remind("no majority of the cluster's nodes answers");
+    }
+}
+
+/// Says why the node is waiting, once that has lasted longer than a start normally does.
+struct Reminder(Instant);
+
+impl Reminder {
+    fn new() -> Self {
+        Self(Instant::now() + Duration::from_secs(3))
+    }
+
+    fn remind(&mut self, reason: &str) {
+        if Instant::now() >= self.0 {
+            tracing::warn!("not ready: {reason}");
+            self.0 = Instant::now() + REMIND_EVERY;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What node `me` decides when the nodes at a, b and c answer thus.
+    fn decision(me: NodeId, answers: &[(&str, Option<u64>, &str)]) -> Decision {
+        let list = |peers: &str| peers.chars().map(String::from).collect::<Vec<_>>();
+        let answers = answers.iter().map(|&(address, cluster, peers)| {
+            let node = u64::from(address.as_bytes()[0] - b'a') + 1;
+            (address.to_owned(), Acquaintance { node, cluster, peers: list(peers) })
+        });
+        decide(me, &list("abc"), &answers.collect())
+    }
+
+    #[test]
+    fn only_the_first_peer_founds_and_only_when_all_are_empty_and_agree() {
+        let empty = [("a", None, "abc"), ("b", None, "abc"), ("c", None, "abc")];
+        assert_eq!(decision(1, &empty), Decision::Found);
+        assert!(matches!(decision(2, &empty), Decision::Wait(_)));
+        assert!(matches!(decision(1, &empty[..2]), Decision::Wait(_)));
+        assert!(matches!(decision(1, &[empty[0], empty[1], ("c", None, "cd")]), Decision::Wait(_)));
+    }
+
+    #[test]
+    fn an_empty_node_joins_the_one_cluster_that_its_peers_know() {
+        assert_eq!(decision(1, &[("a", None, "abc"), ("c", Some(9), "abc")]), Decision::Join(9));
+        let split = [("b", Some(8), "abc"), ("c", Some(9), "abc")];
+        assert!(matches!(decision(1, &split), Decision::Wait(_)));
+    }
+}

@@ -1,0 +1,93 @@
+//! A partition as a Raft state machine: the queue's rules, behind the ledger.
+
+use bytes::Bytes;
+use ferryq_queue::{Command, Outcome, Partition, command, outcome};
+use ferryq_raft::{Changes, Machine};
+use prost::{DecodeError, Message};
+
+use crate::ledger::{LEDGER_KEY, Ledger, Standing};
+use crate::proto::{PartitionEntry, PartitionRequest, RequestId};
+
+#[derive(Default)]
+pub(crate) struct PartitionMachine {
+    pub(super) partition: Partition,
+    ledger: Ledger<Outcome>,
+}
+
+pub(crate) enum Effect {
+    Final(outcome::Kind),
+    /// Not remembered, so a long poll can try again under the same id.
+    FoundNothing(outcome::Kind),
+    Abandoned,
+}
+
+impl Machine for PartitionMachine {
+    /// One for each request of the entry.
+    type Reply = Vec<Effect>;
+
+    fn apply(&mut self, data: Bytes) -> Self::Reply {
+        let entry =
+            PartitionEntry::decode(data).expect("a partition's log holds partition entries");
+        if let Some(settings) = entry.settings {
+            self.partition.configure(settings);
+        }
+        self.partition.advance(self.ledger.advance(entry.now));
+        let apply = |request| match request {
+            PartitionRequest { id: Some(id), command: Some(Command { kind: Some(command) }) } => {
+                self.apply_once(id, command, entry.timestamp)
+            }
+            _ => panic!("a partition's log holds a command that this version does not know"),
+        };
+        entry.requests.into_iter().map(apply).collect()
+    }
+
+    fn checkpoint(&mut self) -> Changes {
+        let ferryq_queue::Checkpoint { cleared, mut records, payloads } =
+            self.partition.checkpoint();
+        records.push(self.ledger.checkpoint());
+        Changes { cleared, records, blobs: payloads }
+    }
+
+    fn checkpointed(&mut self) {
+        self.partition.checkpointed();
+    }
+
+    fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<(), DecodeError> {
+        match key {
+            LEDGER_KEY => self.ledger.restore(value),
+            _ => self.partition.restore(key, value),
+        }
+    }
+}
+
+impl PartitionMachine {
+    fn apply_once(&mut self, id: RequestId, command: command::Kind, timestamp: u64) -> Effect {
+        match self.ledger.standing(&id) {
+            Standing::Abandoned => Effect::Abandoned,
+            Standing::Applied(outcome) => {
+                let mut outcome = outcome.kind.clone().expect("only outcomes are remembered");
+                if let outcome::Kind::Received(received) = &mut outcome {
+                    // The others have timed out meanwhile, and may be someone else's by now.
+                    let is_leased = |receipt| self.partition.is_leased(&receipt);
+                    received.deliveries.retain(|delivery| delivery.receipt.is_some_and(is_leased));
+                }
+                Effect::Final(outcome)
+            }
+            Standing::New => match self.partition.apply(command, timestamp) {
+                outcome if found_nothing(&outcome) => Effect::FoundNothing(outcome),
+                outcome => {
+                    self.ledger.remember(id, Outcome { kind: Some(outcome.clone()) });
+                    Effect::Final(outcome)
+                }
+            },
+        }
+    }
+}
+
+/// Whether this is the outcome of a receive that took no message.
+fn found_nothing(outcome: &outcome::Kind) -> bool {
+    match outcome {
+        outcome::Kind::Received(received) => received.deliveries.is_empty(),
+        outcome => *outcome == ferryq_queue::Refusal::TooManyInFlight.into(),
+    }
+}

@@ -1,0 +1,83 @@
+//! This node's replica of one partition.
+
+mod driver;
+mod machine;
+mod payloads;
+mod waiting;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use ferryq_queue::{Command, Settings};
+use ferryq_raft::{Group, GroupId};
+use tokio::sync::mpsc;
+
+use driver::{Driver, Order};
+use machine::PartitionMachine;
+pub(crate) use payloads::READ_AHEAD_BUFFERS;
+use waiting::Request;
+
+use crate::node::{Caller, Node};
+use crate::proto::{PartitionRequest, RequestId, Submit};
+
+pub(crate) struct HostedPartition {
+    pub(crate) id: GroupId,
+    pub(crate) group: Group<PartitionMachine>,
+    /// Unbounded, because each node bounds the requests that it has outstanding.
+    orders: mpsc::UnboundedSender<Order>,
+    queue_version: AtomicU64,
+}
+
+impl HostedPartition {
+    pub(crate) fn start(node: Arc<Node>, id: GroupId, group: Group<PartitionMachine>) -> Arc<Self> {
+        let (orders, inbox) = mpsc::unbounded_channel();
+        let partition = Arc::new(Self { id, group, orders, queue_version: AtomicU64::new(0) });
+        tokio::spawn(Driver::new(node, partition.clone()).run(inbox));
+        partition
+    }
+
+    pub(crate) fn submit(&self, submit: Submit, caller: Caller) {
+        let Submit { request, wait, is_retry, .. } = submit;
+        // What this version cannot apply must not reach the log.
+        if let Some(PartitionRequest {
+            id: Some(id),
+            command: Some(Command { kind: Some(command) }),
+        }) = request
+        {
+            self.order(Order::Submit(Request { id, command, wait, is_retry, caller }));
+        }
+    }
+
+    pub(crate) fn withdraw(&self, id: RequestId) {
+        self.order(Order::Withdraw(id));
+    }
+
+    pub(crate) fn queue_is_at(&self, version: u64) {
+        if self.queue_version.swap(version, Ordering::Relaxed) != version {
+            self.order(Order::Reconsider);
+        }
+    }
+
+    /// How the log names it.
+    pub(crate) fn label(&self, node: &Node) -> String {
+        let catalog = node.catalog();
+        let name = catalog.queue_of_partition(self.id).map_or("?", |queue| &queue.name);
+        format!("queue={name} partition={}", self.id)
+    }
+
+    /// The catalog's settings, if they are newer than those in the partition's own log.
+    fn newer_settings(&self, node: &Node) -> Option<Settings> {
+        let version = self.group.read().partition.settings().version;
+        let catalog = node.catalog();
+        let queue = catalog.queue_of_partition(self.id).filter(|queue| queue.version > version)?;
+        Some(Settings {
+            version: queue.version,
+            retention_seconds: queue.settings().retention_seconds,
+        })
+    }
+
+    fn order(&self, order: Order) {
+        // If the replica was just removed, the dropped caller tries again and finds out.
+        drop(self.orders.send(order));
+    }
+}

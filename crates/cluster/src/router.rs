@@ -1,0 +1,158 @@
+//! Takes a call to a group's leader, wherever it is, and again until one answers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ferryq_queue::{Command, Refusal, command, outcome};
+use ferryq_raft::{GroupId, NodeId, Role};
+use ferryq_service::Fault;
+use prost::Message;
+use rand::seq::IndexedRandom;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::catalog::CATALOG;
+use crate::ledger::Slot;
+use crate::node::{Caller, Node};
+use crate::proto::{PartitionRequest, Reply, RequestId, Submit, call, reply};
+
+/// How long a request is held for an election. Clients wait for much longer.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(8);
+/// A leader that cannot commit within this has probably lost its majority.
+pub(crate) const COMMIT_LIMIT: Duration = Duration::from_secs(3);
+const LONGEST_PAUSE_MILLIS: u64 = 50;
+
+pub(crate) const NO_MAJORITY: Fault =
+    Fault::Unavailable("A majority of the replicas did not answer in time. Try again.");
+pub(crate) const MISUNDERSTOOD: Fault =
+    Fault::Unavailable("Another node gave an answer that this one does not understand.");
+
+impl Node {
+    pub(crate) fn take_slot(&self, patience: Duration) -> Slot<'_> {
+        self.slots.take(self.clock.now() + patience.as_millis() as u64)
+    }
+
+    /// Has a partition apply a command exactly once, unless the answer is `Unavailable`.
+    pub(crate) async fn execute(
+        self: &Arc<Self>,
+        partition: GroupId,
+        command: command::Kind,
+    ) -> Result<outcome::Kind, Fault> {
+        let slot = self.take_slot(PATIENCE);
+        self.submit(Submit::new(partition, slot.id, command), Instant::now() + PATIENCE).await
+    }
+
+    pub(crate) async fn submit(
+        self: &Arc<Self>,
+        submit: Submit,
+        give_up: Instant,
+    ) -> Result<outcome::Kind, Fault> {
+        match self.ask_leader(submit.partition, give_up, call::Kind::Submit(submit)).await? {
+            reply::Kind::Outcome(outcome) => match outcome.kind.ok_or(MISUNDERSTOOD)? {
+                outcome::Kind::Refusal(refusal) => Err(fault(refusal)),
+                outcome => Ok(outcome),
+            },
+            _ => Err(MISUNDERSTOOD),
+        }
+    }
+
+    pub(crate) async fn ask_leader(
+        self: &Arc<Self>,
+        group: GroupId,
+        give_up: Instant,
+        mut call: call::Kind,
+    ) -> Result<reply::Kind, Fault> {
+        let attempts = async {
+            let (mut redirected_to, mut pause_millis) = (None, 0);
+            loop {
+                let known = redirected_to.take().or_else(|| self.known_leader(group));
+                let node = match known.filter(|&node| self.can_reach(node)) {
+                    Some(leader) => leader,
+                    None => self.any_replica(group)?,
+                };
+                match self.call(node, &call).await {
+                    Some(reply::Kind::Redirect(leader)) => {
+                        redirected_to = Some(leader).filter(|&it| it != 0)
+                    }
+                    Some(reply) => {
+                        if pause_millis > 0 || known.is_none() {
+                            self.leader_hints.write().insert(group, node);
+                        }
+                        return Ok(reply);
+                    }
+                    None => {}
+                }
+                self.leader_hints.write().remove(&group);
+                self.replicas_of(group)?;
+                if let call::Kind::Submit(submit) = &mut call {
+                    submit.is_retry = true;
+                }
+                sleep(Duration::from_millis(pause_millis)).await;
+                pause_millis = (pause_millis * 3 / 2 + 1).min(LONGEST_PAUSE_MILLIS);
+            }
+        };
+        timeout_at(give_up, attempts).await.unwrap_or(Err(NO_MAJORITY))
+    }
+
+    /// One attempt. `None` says nothing of whether the call was acted on.
+    pub(crate) async fn call(
+        self: &Arc<Self>,
+        node: NodeId,
+        call: &call::Kind,
+    ) -> Option<reply::Kind> {
+        if node == self.id {
+            let (caller, reply) = oneshot::channel();
+            self.serve(call.clone(), Caller::Local(caller));
+            return reply.await.ok();
+        }
+        // The same bytes as a `Call` that holds it, without cloning it into one.
+        let mut request = Vec::with_capacity(call.encoded_len());
+        call.encode(&mut request);
+        let reply = self.host.peers().call(node, request.into()).await.ok()?;
+        Reply::decode(reply).ok()?.kind
+    }
+
+    /// Every node that may hold the group.
+    pub(crate) fn replicas_of(&self, group: GroupId) -> Result<Vec<NodeId>, Fault> {
+        if group == CATALOG {
+            return Ok([self.host.peers().connected(), vec![self.id]].concat());
+        }
+        let catalog = self.catalog();
+        let partition = catalog.partition(group).ok_or(Fault::QueueDeleted)?;
+        Ok(partition.replicas.iter().map(|replica| replica.node).collect())
+    }
+
+    pub(crate) fn known_leader(&self, group: GroupId) -> Option<NodeId> {
+        let role = match group {
+            CATALOG => Some(self.catalog_group.role()),
+            _ => self.partitions.read().get(&group).map(|partition| partition.group.role()),
+        };
+        match role {
+            Some(Role::Leader) => Some(self.id),
+            Some(Role::Follower(Some(leader))) => Some(leader),
+            _ => self.leader_hints.read().get(&group).copied(),
+        }
+    }
+
+    fn any_replica(&self, group: GroupId) -> Result<NodeId, Fault> {
+        let mut nodes = self.replicas_of(group)?;
+        nodes.retain(|&node| self.can_reach(node));
+        Ok(nodes.choose(&mut rand::rng()).copied().unwrap_or(self.id))
+    }
+}
+
+impl Submit {
+    pub(crate) fn new(partition: GroupId, id: RequestId, command: command::Kind) -> Self {
+        let request =
+            PartitionRequest { id: Some(id), command: Some(Command { kind: Some(command) }) };
+        Self { partition, request: Some(request), wait: false, is_retry: false }
+    }
+}
+
+fn fault(refusal: i32) -> Fault {
+    match Refusal::try_from(refusal) {
+        Ok(Refusal::PurgeInProgress) => Fault::PurgeInProgress,
+        Ok(Refusal::TooManyInFlight) => Fault::TooManyInFlight,
+        Ok(Refusal::Unspecified) | Err(_) => MISUNDERSTOOD,
+    }
+}

@@ -1,0 +1,124 @@
+//! The settings as typed. Each is declared once, as a flag, a variable and a key of the file.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Every flag is also a key of the --config file, as in `data-dir = \"d1\"`. \
+    A flag wins over a variable, and a variable over the file."
+)]
+pub(crate) struct Flags {
+    /// A TOML file of settings
+    #[arg(long, env = "FERRYQ_CONFIG", value_name = "FILE")]
+    pub(super) config: Option<PathBuf>,
+
+    /// Where this node keeps its data
+    #[arg(long, env = "FERRYQ_DATA_DIR", value_name = "DIR", default_value = "./ferryq-data")]
+    pub(super) data_dir: PathBuf,
+
+    /// Where clients connect. Beyond loopback it needs an access key
+    #[arg(long, env = "FERRYQ_LISTEN", value_name = "IP:PORT", default_value = "127.0.0.1:9324")]
+    pub(super) listen: SocketAddr,
+
+    /// The base of queue URLs [default: the host that each request names]
+    #[arg(long, env = "FERRYQ_PUBLIC_URL", value_name = "URL", value_parser = public_url)]
+    pub(super) public_url: Option<String>,
+
+    /// The region in queue ARNs
+    #[arg(long, env = "FERRYQ_REGION", default_value = "us-east-1", value_parser = region)]
+    pub(super) region: String,
+
+    /// The root key's account, in queue URLs and ARNs. Fixed when the cluster is founded
+    #[arg(long, env = "FERRYQ_ACCOUNT_ID", value_name = "DIGITS", default_value = "000000000000")]
+    #[arg(value_parser = account_id)]
+    pub(super) account_id: String,
+
+    /// The root access key's id. With a key, every request must be signed
+    #[arg(long, env = "FERRYQ_ACCESS_KEY_ID", value_name = "ID", help_heading = "Key")]
+    pub(super) access_key_id: Option<String>,
+
+    /// A file that holds the id
+    #[arg(long, env = "FERRYQ_ACCESS_KEY_ID_FILE", value_name = "FILE", help_heading = "Key")]
+    pub(super) access_key_id_file: Option<PathBuf>,
+
+    /// The root access key's secret
+    #[arg(long, env = "FERRYQ_SECRET_ACCESS_KEY", value_name = "SECRET", hide_env_values = true)]
+    #[arg(help_heading = "Key")]
+    pub(super) secret_access_key: Option<String>,
+
+    /// A file that holds the secret
+    #[arg(long, env = "FERRYQ_SECRET_ACCESS_KEY_FILE", value_name = "FILE", help_heading = "Key")]
+    pub(super) secret_access_key_file: Option<PathBuf>,
+
+    /// The peer address of every node, the same on all of them. Without it this node is alone
+    #[arg(long, env = "FERRYQ_PEERS", value_name = "HOST:PORT,...", value_delimiter = ',')]
+    #[arg(value_parser = host_and_port, help_heading = "Cluster")]
+    pub(super) peers: Vec<String>,
+
+    /// Where peers connect
+    #[arg(
+        long,
+        env = "FERRYQ_PEER_LISTEN",
+        value_name = "IP:PORT",
+        default_value = "127.0.0.1:9424"
+    )]
+    #[arg(help_heading = "Cluster")]
+    pub(super) peer_listen: SocketAddr,
+
+    /// Where peers reach this node [default: the one of --peers that leads here]
+    #[arg(long, env = "FERRYQ_ADVERTISE", value_name = "HOST:PORT", value_parser = host_and_port)]
+    #[arg(help_heading = "Cluster")]
+    pub(super) advertise: Option<String>,
+
+    /// What peers authenticate and encrypt with. Of several, the first is used and all are accepted
+    #[arg(long, env = "FERRYQ_CLUSTER_SECRET", value_name = "SECRET,...", hide_env_values = true)]
+    #[arg(help_heading = "Cluster")]
+    pub(super) cluster_secret: Option<String>,
+
+    /// A file that holds the secret, or several on lines of their own
+    #[arg(long, env = "FERRYQ_CLUSTER_SECRET_FILE", value_name = "FILE", help_heading = "Cluster")]
+    pub(super) cluster_secret_file: Option<PathBuf>,
+
+    /// How much log is written between checkpoints. Up to twice this is held in memory
+    #[arg(long, env = "FERRYQ_CHECKPOINT_MIB", value_name = "MIB", default_value_t = 64)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..), help_heading = "Storage")]
+    pub(super) checkpoint_mib: u32,
+
+    /// How much log is kept for a node that is behind, before it needs a snapshot instead
+    #[arg(long, env = "FERRYQ_LOG_RETENTION_MIB", value_name = "MIB", default_value_t = 1024)]
+    #[arg(help_heading = "Storage")]
+    pub(super) log_retention_mib: u32,
+}
+
+type Parsed = Result<String, &'static str>;
+
+fn account_id(text: &str) -> Parsed {
+    let is_valid = text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit());
+    is_valid.then(|| text.into()).ok_or("an account id has 12 digits")
+}
+
+fn region(text: &str) -> Parsed {
+    let is_valid = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    (is_valid && !text.is_empty()).then(|| text.into()).ok_or("expected a name such as eu-west-1")
+}
+
+fn host_and_port(text: &str) -> Parsed {
+    let address = text.trim().parse::<http::uri::Authority>().ok();
+    let address =
+        address.filter(|it| it.port().is_some() && !it.host().is_empty() && !text.contains('@'));
+    address.map(|it| it.as_str().to_lowercase()).ok_or("expected HOST:PORT, such as 10.0.0.1:9424")
+}
+
+fn public_url(text: &str) -> Parsed {
+    let url =
+        text.parse::<http::Uri>().map_err(|_| "expected a URL such as https://sqs.example.com")?;
+    match (url.scheme_str(), url.authority(), url.path_and_query().map(|it| it.as_str())) {
+        (Some(scheme @ ("http" | "https")), Some(host), None | Some("/" | "")) => {
+            Ok(format!("{scheme}://{host}"))
+        }
+        _ => Err(
+            "expected http:// or https:// and a host, without a path, which clients cannot handle",
+        ),
+    }
+}

@@ -1,0 +1,170 @@
+//! The live messages of a partition, and which of them the last checkpoint lacks.
+//!
+//! A message that is only waiting costs its send time and a share of its page: about 10 bytes.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+
+use crate::sequence_set::{PAGE_SIZE, locate, sequences};
+use crate::{History, Millis, Page};
+
+#[derive(Debug, Default)]
+pub(crate) struct Messages {
+    pages: BTreeMap<u64, Slots>,
+    histories: HashMap<u64, History>,
+    /// Kept until a checkpoint has stored them.
+    payloads: HashMap<u64, Bytes>,
+    /// The payloads of earlier messages were handed to a checkpoint.
+    saved_below: u64,
+    unsaved: Unsaved,
+}
+
+#[derive(Debug, Default)]
+struct Slots {
+    live: u64,
+    /// One for each bit of `live`.
+    sent_at: Vec<Millis>,
+}
+
+impl Slots {
+    fn position(&self, bit: u64) -> usize {
+        (self.live & (bit - 1)).count_ones() as usize
+    }
+}
+
+#[derive(Debug, Default)]
+struct Unsaved {
+    cleared: bool,
+    pages: BTreeSet<u64>,
+    removed_payloads: Vec<u64>,
+}
+
+/// What changed since the last checkpoint. `None` stands for something that is gone.
+pub(crate) struct Changes {
+    pub(crate) cleared: bool,
+    pub(crate) pages: Vec<(u64, Option<Page>)>,
+    pub(crate) payloads: Vec<(u64, Option<Bytes>)>,
+}
+
+impl Messages {
+    pub(crate) fn contains(&self, sequence: u64) -> bool {
+        let (page, bit) = locate(sequence);
+        self.pages.get(&page).is_some_and(|slots| slots.live & bit != 0)
+    }
+
+    /// The sequence number and send time of the first message.
+    pub(crate) fn oldest(&self) -> Option<(u64, Millis)> {
+        let (&page, slots) = self.pages.first_key_value()?;
+        Some((sequences(page, slots.live).next()?, slots.sent_at[0]))
+    }
+
+    pub(crate) fn payload(&self, sequence: u64) -> Option<&Bytes> {
+        self.payloads.get(&sequence)
+    }
+
+    pub(crate) fn history(&self, sequence: u64) -> Option<&History> {
+        self.histories.get(&sequence)
+    }
+
+    pub(crate) fn history_mut(&mut self, sequence: u64) -> &mut History {
+        self.unsaved.pages.insert(sequence / PAGE_SIZE);
+        self.histories.entry(sequence).or_default()
+    }
+
+    pub(crate) fn forget_history(&mut self, sequence: u64) {
+        self.unsaved.pages.insert(sequence / PAGE_SIZE);
+        self.histories.remove(&sequence);
+    }
+
+    /// `sequence` must be higher than any before.
+    pub(crate) fn insert(&mut self, sequence: u64, sent_at: Millis, payload: Bytes) {
+        let (page, bit) = locate(sequence);
+        let slots = self.pages.entry(page).or_default();
+        slots.live |= bit;
+        slots.sent_at.push(sent_at);
+        self.payloads.insert(sequence, payload);
+        self.unsaved.pages.insert(page);
+    }
+
+    pub(crate) fn remove(&mut self, sequence: u64) {
+        let (page, bit) = locate(sequence);
+        let Entry::Occupied(mut entry) = self.pages.entry(page) else {
+            panic!("message {sequence} is not live");
+        };
+        let slots = entry.get_mut();
+        slots.sent_at.remove(slots.position(bit));
+        slots.live &= !bit;
+        match slots.sent_at.len() {
+            0 => drop(entry.remove()),
+            // A straggler should not hold on to a whole page.
+            1 => slots.sent_at.shrink_to_fit(),
+            _ => {}
+        }
+        self.forget_history(sequence);
+        self.payloads.remove(&sequence);
+        if sequence < self.saved_below {
+            self.unsaved.removed_payloads.push(sequence);
+        }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        *self = Self::default();
+        self.unsaved.cleared = true;
+    }
+
+    pub(crate) fn take_changes(&mut self, next_sequence: u64) -> Changes {
+        let Unsaved { cleared, pages, removed_payloads } = mem::take(&mut self.unsaved);
+        let saved_below = mem::replace(&mut self.saved_below, next_sequence);
+        let added = self.payloads.iter().filter(|&(&sequence, _)| sequence >= saved_below);
+        let mut payloads: Vec<_> =
+            added.map(|(&sequence, it)| (sequence, Some(it.clone()))).collect();
+        payloads.extend(removed_payloads.into_iter().map(|sequence| (sequence, None)));
+        payloads.sort_unstable_by_key(|&(sequence, _)| sequence);
+
+        let pages = pages.into_iter().map(|page| (page, self.encode_page(page)));
+        // A page that came and went between two checkpoints was never stored.
+        let pages = pages.filter(|(page, it)| it.is_some() || page * PAGE_SIZE < saved_below);
+        Changes { cleared, pages: pages.collect(), payloads }
+    }
+
+    pub(crate) fn drop_saved_payloads(&mut self) {
+        self.payloads.retain(|&sequence, _| sequence >= self.saved_below);
+        self.payloads.shrink_to_fit();
+        self.histories.shrink_to(2 * self.histories.len());
+    }
+
+    pub(crate) fn restore_saved_below(&mut self, next_sequence: u64) {
+        self.saved_below = next_sequence;
+    }
+
+    pub(crate) fn restore_page(&mut self, page: u64, record: Page) {
+        let mut sent_at = record.sent_at_steps;
+        let mut previous = 0;
+        for time in &mut sent_at {
+            *time += previous;
+            previous = *time;
+        }
+        self.pages.insert(page, Slots { live: record.live, sent_at });
+        let sequence = |position| page * PAGE_SIZE + u64::from(position);
+        let histories = record.histories.into_iter();
+        self.histories.extend(histories.map(|(position, it)| (sequence(position), it)));
+    }
+
+    fn encode_page(&self, page: u64) -> Option<Page> {
+        let slots = self.pages.get(&page)?;
+        let mut previous = 0;
+        let steps = slots.sent_at.iter().map(|&time| time - mem::replace(&mut previous, time));
+        let histories = sequences(page, slots.live).filter_map(|sequence| {
+            Some(((sequence % PAGE_SIZE) as u32, *self.histories.get(&sequence)?))
+        });
+        Some(Page {
+            live: slots.live,
+            sent_at_steps: steps.collect(),
+            histories: histories.collect(),
+        })
+    }
+}

@@ -1,0 +1,5 @@
+//! The rules of a partition, as stories on a fake clock and against a plain model.
+
+mod model;
+mod replica;
+mod stories;

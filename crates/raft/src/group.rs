@@ -1,0 +1,245 @@
+//! One Raft group, as the layer above uses it.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::ops::{ControlFlow, Range};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use openraft::async_runtime::WatchReceiver;
+use openraft::{Config, EntryPayload, Instant, Raft, ReadPolicy, ServerState, SnapshotPolicy};
+use parking_lot::{MappedRwLockReadGuard, RwLockReadGuard};
+use tokio::sync::futures::Notified;
+use tokio_util::sync::CancellationToken;
+
+use crate::codec::{Data, Entry, Membership, Types};
+use crate::disk::blocking;
+use crate::log::{GroupLog, LogStorage, Write};
+use crate::net::Network;
+use crate::state::{State, StateMachine};
+use crate::{GroupId, Host, Machine, Members, NodeId, OrFatal, ReplicaId, fatal, proto};
+
+/// Followers refuse to vote for this long after hearing from a leader, and campaign 0.6 to 1 s later.
+const LEASE: Duration = Duration::from_secs(1);
+
+static RAFT_CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
+    let config = Config {
+        heartbeat_interval: 200,
+        heartbeat_min_interval: Some(200),
+        election_timeout_min: 600,
+        election_timeout_max: LEASE.as_millis() as u64,
+        enable_pre_vote: Some(true),
+        enable_leader_restore: Some(false),
+        // Checkpoints and purges are driven for the whole node, by bytes and age.
+        snapshot_policy: SnapshotPolicy::Never,
+        max_in_snapshot_log_to_keep: u64::MAX / 2,
+        api_channel_size: Some(1024),
+        backoff: Some("10ms 20ms ...500ms".into()),
+        ..Config::default()
+    };
+    Arc::new(config.validate().expect("the Raft settings are consistent"))
+});
+
+#[derive(Clone, Debug)]
+pub struct GroupConfig {
+    pub group: GroupId,
+    pub replica: ReplicaId,
+    /// The group's first membership, if this replica is in it. Any other waits for a leader.
+    pub founders: Option<Members>,
+    /// Whether followers are read, and so must hear of each commit at once.
+    pub followers_serve_reads: bool,
+}
+
+impl GroupConfig {
+    /// Every founder starts with the same first entry, so any majority of them can elect a leader.
+    pub(crate) fn creation(&self) -> Vec<Write> {
+        let first = self.founders.clone().map(|founders| Entry {
+            log_id: proto::LogId::default().into(),
+            payload: EntryPayload::Membership(Membership::from(founders)),
+        });
+        Write::new_replica(self.group, self.replica, first)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Leader,
+    /// With the node that it takes for the leader's.
+    Follower(Option<NodeId>),
+}
+
+/// This replica cannot commit. A write that it had already accepted may still be committed.
+#[derive(Clone, Copy, Debug)]
+pub struct NotLeader;
+
+pub(crate) struct Replica {
+    pub(crate) id: ReplicaId,
+    pub(crate) raft: Raft<Types, StateMachine>,
+    pub(crate) log: Arc<GroupLog>,
+    pub(crate) state: Arc<State>,
+    pub(crate) removed: CancellationToken,
+}
+
+pub struct Group<M> {
+    pub(crate) replica: Arc<Replica>,
+    pub(crate) host: Arc<Host>,
+    machine: PhantomData<M>,
+}
+
+impl Host {
+    /// Opens this node's replica of a group, and creates it first if it has none.
+    pub async fn open_group<M: Machine>(self: &Arc<Self>, config: GroupConfig) -> Group<M> {
+        let (host, spec) = (self.clone(), config.clone());
+        let (log, state) = blocking(move || {
+            match host.log.replica_in(spec.group) {
+                None => host.log.writer.write(spec.creation()).block(),
+                Some(stored) if stored == spec.replica => {}
+                Some(stored) => fatal("a group is stored under another replica id", stored),
+            }
+            let state = host.checkpoints.load(spec.group, Box::new(M::default()));
+            (Arc::new(GroupLog::load(host.log.clone(), spec.group)), Arc::new(state))
+        })
+        .await;
+
+        let network = Network::new(self.peers.clone(), &config, log.clone());
+        let storage = LogStorage { log: log.clone(), state: state.clone() };
+        let machine = StateMachine { state: state.clone(), checkpoints: self.checkpoints.clone() };
+        let raft =
+            Raft::build(config.replica, RAFT_CONFIG.clone(), network.clone(), storage, machine);
+        let raft = raft.await.or_fatal("a group's log and checkpoint do not fit together");
+        network.follow_progress_of(&raft);
+        raft.run();
+        let removed = CancellationToken::new();
+        let replica = Arc::new(Replica { id: config.replica, raft, log, state, removed });
+        self.register(replica.clone());
+
+        let group = Group { replica, host: self.clone(), machine: PhantomData };
+        if group.replica.raft.voter_ids().eq([config.replica]) {
+            group.campaign().await;
+        }
+        group
+    }
+}
+
+impl<M: Machine> Group<M> {
+    pub fn replica_id(&self) -> ReplicaId {
+        self.replica.id
+    }
+
+    /// The machine as of the last applied entry. Nothing is applied while the guard lives.
+    pub fn read(&self) -> MappedRwLockReadGuard<'_, M> {
+        RwLockReadGuard::map(self.replica.state.current.read(), |current| {
+            let machine: &dyn Any = &*current.machine;
+            machine.downcast_ref().expect("a group keeps the type of machine it was opened with")
+        })
+    }
+
+    pub fn role(&self) -> Role {
+        let metrics = self.replica.raft.server_metrics();
+        let metrics = metrics.borrow_watched();
+        if metrics.state == ServerState::Leader {
+            return Role::Leader;
+        }
+        let leader = metrics.current_leader.filter(|&leader| leader != self.replica.id);
+        Role::Follower(
+            leader.and_then(|leader| metrics.membership_config.get_node(&leader).copied()),
+        )
+    }
+
+    /// Whether [`Self::read`] shows every acknowledged write: this replica leads, has applied an
+    /// entry of its own, and no other can have been elected since a majority last answered.
+    pub fn is_current(&self) -> bool {
+        let applied_leader = self.replica.state.last_applied().map(|id| id.leader_id);
+        let metrics = self.replica.raft.metrics();
+        let metrics = metrics.borrow_watched();
+        let has_lease = metrics.last_quorum_acked.is_some_and(|at| at.elapsed() < LEASE);
+        metrics.state == ServerState::Leader
+            && applied_leader == Some(metrics.vote.leader_id)
+            && (has_lease || metrics.membership_config.voter_ids().eq([self.replica.id]))
+    }
+
+    /// Resolves whenever this replica's vote changes, as it does with every change of leader.
+    pub fn elections(&self) -> impl futures_util::Stream<Item = ()> + Send + use<M> {
+        futures_util::stream::unfold(self.replica.raft.watch_vote_progress(), |mut votes| async {
+            votes.changed().await.ok().map(|()| ((), votes))
+        })
+    }
+
+    /// Stands for election now, without waiting for a timeout.
+    pub async fn campaign(&self) {
+        self.replica.raft.trigger().elect(false).await.unwrap_or_default();
+    }
+
+    /// Resolves once `data` is synced on a majority and applied here. Without a majority it may
+    /// never resolve.
+    pub async fn propose(&self, data: Bytes) -> Result<M::Reply, NotLeader> {
+        let written = self.replica.raft.client_write(Data(data)).await.map_err(|_| NotLeader)?;
+        let reply = written.data.and_then(|reply| reply.downcast().ok());
+        Ok(*reply.expect("a machine answers every entry with its own type of reply"))
+    }
+
+    /// Confirms with a majority that this replica leads. Any replica that has applied the entries
+    /// below the returned index shows every write acknowledged before the call.
+    pub async fn read_barrier(&self) -> Result<u64, NotLeader> {
+        let read = self.replica.raft.ensure_linearizable(ReadPolicy::ReadIndex).await;
+        read.map(|id| id.index() + 1).map_err(|_| NotLeader)
+    }
+
+    pub fn applied_below(&self) -> u64 {
+        self.replica.state.applied_below()
+    }
+
+    /// Resolves after the first change to the machine from now on.
+    pub fn changed(&self) -> Notified<'_> {
+        self.replica.state.changed.notified()
+    }
+
+    /// Reads checkpointed blobs: for each range in turn, those that exist, up to the one that
+    /// brings the range to `max_bytes`.
+    pub async fn read_blobs(&self, ranges: Vec<Range<u64>>, max_bytes: usize) -> Vec<(u64, Bytes)> {
+        let (state, checkpoints) = (self.replica.state.clone(), self.host.checkpoints.clone());
+        blocking(move || {
+            let area = || state.current.read().area;
+            while let Some(read_from) = area() {
+                let mut blobs = Vec::new();
+                for range in &ranges {
+                    let mut bytes = 0;
+                    checkpoints.scan_blobs(read_from, range.clone(), |number, blob| {
+                        bytes += blob.len();
+                        blobs.push((number, blob));
+                        if bytes < max_bytes {
+                            ControlFlow::Continue(())
+                        } else {
+                            ControlFlow::Break(())
+                        }
+                    });
+                }
+                // Otherwise a snapshot took the area's place while it was being read.
+                if area() == Some(read_from) {
+                    return blobs;
+                }
+            }
+            Vec::new()
+        })
+        .await
+    }
+
+    pub fn is_removed(&self) -> bool {
+        self.replica.removed.is_cancelled()
+    }
+
+    pub async fn removed(&self) {
+        self.replica.removed.cancelled().await;
+    }
+
+    /// Stops this replica and deletes its data.
+    pub async fn remove(&self) {
+        let (host, state) = (self.host.clone(), self.replica.state.clone());
+        self.replica.removed.cancel();
+        host.unregister(state.group);
+        self.replica.raft.shutdown().await.or_fatal("a Raft group failed");
+        host.log.writer.write(Write::remove_replica(state.group)).wait().await;
+        blocking(move || host.checkpoints.remove(&state)).await;
+    }
+}

@@ -1,0 +1,66 @@
+//! What a group replicates.
+
+use std::any::Any;
+
+use bytes::Bytes;
+use prost::DecodeError;
+
+/// State that lives in memory, changes only by `apply`, and is written behind by checkpoints.
+pub trait Machine: Default + Send + Sync + 'static {
+    type Reply: Send + Sync + 'static;
+
+    /// Must depend on nothing but the state and `data`.
+    fn apply(&mut self, data: Bytes) -> Self::Reply;
+
+    /// What changed since the last call. It is stored atomically with the last applied id.
+    fn checkpoint(&mut self) -> Changes;
+
+    /// The blobs of the last checkpoint can be read from now on.
+    fn checkpointed(&mut self) {}
+
+    /// Takes back one record. An empty machine is given all of them, in key order.
+    fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<(), DecodeError>;
+}
+
+/// `None` deletes.
+#[derive(Debug, Default)]
+pub struct Changes {
+    /// Delete all records and blobs first.
+    pub cleared: bool,
+    pub records: Vec<(Vec<u8>, Option<Bytes>)>,
+    /// Values that stay on disk until asked for.
+    pub blobs: Vec<(u64, Option<Bytes>)>,
+}
+
+pub(crate) type AnyReply = Box<dyn Any + Send + Sync>;
+
+/// A [`Machine`] of any type, so that openraft is compiled once and one node can list them all.
+pub(crate) trait AnyMachine: Any + Send + Sync {
+    fn empty(&self) -> Box<dyn AnyMachine>;
+    fn apply(&mut self, data: Bytes) -> AnyReply;
+    fn checkpoint(&mut self) -> Changes;
+    fn checkpointed(&mut self);
+    fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<(), DecodeError>;
+}
+
+impl<M: Machine> AnyMachine for M {
+    fn empty(&self) -> Box<dyn AnyMachine> {
+        Box::new(M::default())
+    }
+
+    fn apply(&mut self, data: Bytes) -> AnyReply {
+        Box::new(Machine::apply(self, data))
+    }
+
+    fn checkpoint(&mut self) -> Changes {
+        Machine::checkpoint(self)
+    }
+
+    fn checkpointed(&mut self) {
+        Machine::checkpointed(self);
+    }
+
+    fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<(), DecodeError> {
+        Machine::restore(self, key, value)
+    }
+}

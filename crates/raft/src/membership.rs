@@ -1,0 +1,103 @@
+//! Changing who is in a group, and who leads it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use openraft::async_runtime::WatchReceiver;
+use openraft::{ChangeMembers, LogIdOptionExt};
+
+use crate::{Group, Machine, NodeId, NotLeader, ReplicaId, Role};
+
+/// A learner this many entries behind would hold up commits only briefly as a voter.
+const CAUGHT_UP_ENTRIES: u64 = 200;
+
+/// Replicas, each with its node.
+pub type Members = BTreeMap<ReplicaId, NodeId>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Convergence {
+    Reached,
+    /// New replicas are still being filled.
+    Waiting,
+}
+
+impl<M: Machine> Group<M> {
+    /// The nodes that vote, as far as this replica knows.
+    pub fn voting_nodes(&self) -> Vec<NodeId> {
+        let metrics = self.replica.raft.server_metrics();
+        let membership = metrics.borrow_watched().membership_config.clone();
+        membership.voter_ids().filter_map(|voter| membership.get_node(&voter).copied()).collect()
+    }
+
+    /// Whether the committed membership is exactly `members`, of which `voters` vote.
+    pub fn has_members(&self, members: &Members, voters: &BTreeSet<ReplicaId>) -> bool {
+        let metrics = self.replica.raft.server_metrics();
+        let metrics = metrics.borrow_watched();
+        let membership = metrics.committed_membership_config.membership();
+        metrics.membership_config == metrics.committed_membership_config
+            && membership.nodes().eq(members)
+            && membership.get_joint_config().iter().eq([voters])
+    }
+
+    /// On the leader, takes whichever steps towards that membership are possible now. Each step
+    /// is derived from the current one, so any leader can resume after any crash.
+    pub async fn converge(
+        &self,
+        members: &Members,
+        voters: &BTreeSet<ReplicaId>,
+    ) -> Result<Convergence, NotLeader> {
+        loop {
+            let metrics = self.replica.raft.metrics().borrow_watched().clone();
+            let current = metrics.membership_config.membership();
+            let mut absent = members.clone();
+            absent.retain(|replica, _| current.get_node(replica).is_none());
+            let listed = current.nodes().map(|(&replica, _)| replica);
+            let surplus: BTreeSet<_> = listed.filter(|it| !members.contains_key(it)).collect();
+
+            let step = if !absent.is_empty() {
+                ChangeMembers::AddNodes(absent)
+            } else if !current.get_joint_config().iter().eq([voters]) {
+                let progress = metrics.replication.as_ref().ok_or(NotLeader)?;
+                let needed =
+                    (metrics.local_committed.next_index().saturating_sub(CAUGHT_UP_ENTRIES))
+                        .max(metrics.membership_config.log_id().next_index());
+                let can_vote = |replica| {
+                    current.voter_ids().any(|voter| voter == replica)
+                        || progress.get(&replica).is_some_and(|it| it.next_index() >= needed)
+                };
+                if !voters.iter().copied().all(can_vote) {
+                    return Ok(Convergence::Waiting);
+                }
+                ChangeMembers::ReplaceAllVoters(voters.clone())
+            } else if !surplus.is_empty() {
+                ChangeMembers::RemoveNodes(surplus)
+            } else {
+                return Ok(Convergence::Reached);
+            };
+            self.replica.raft.change_membership(step, true).await.map_err(|_| NotLeader)?;
+        }
+    }
+
+    /// Stops standing for election and, if leading, hands over to the best-placed voter. Resolves
+    /// once this replica no longer leads, or at once if there is nobody to hand over to.
+    pub async fn step_down(&self) {
+        let raft = &self.replica.raft;
+        raft.runtime_config().elect(false);
+        let metrics = raft.metrics().borrow_watched().clone();
+        let membership = metrics.membership_config.membership();
+        let is_reachable = |replica: ReplicaId| {
+            membership.voter_ids().any(|voter| voter == replica)
+                && membership.get_node(&replica).is_some_and(|&it| self.host.peers.is_connected(it))
+        };
+        let candidates = metrics.replication.iter().flatten().filter(|(it, _)| is_reachable(**it));
+        // Ties are broken by chance, so that one node does not inherit every group.
+        let best = candidates.max_by_key(|&(_, matched)| (*matched, rand::random::<u8>()));
+        if let (Role::Leader, Some((&successor, _))) = (self.role(), best)
+            && raft.trigger().transfer_leader(successor).await.is_ok()
+        {
+            let has_successor = |it: &openraft::RaftMetrics<_>| {
+                it.current_leader.is_some_and(|leader| leader != self.replica.id)
+            };
+            drop(raft.wait(None).metrics(has_successor, "a successor").await);
+        }
+    }
+}

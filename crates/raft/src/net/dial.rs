@@ -1,0 +1,136 @@
+//! Reaching the node at one address, again and again.
+
+use std::error::Error;
+use std::iter;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{sleep, timeout};
+use tonic::transport::{Channel, Endpoint};
+
+use super::link::Outbox;
+use super::{HTTP2_FRAME_BYTES, MAX_MESSAGE_BYTES, Net, WINDOW_BYTES, inbound};
+use crate::proto::frame::Kind;
+use crate::proto::peer_client::PeerClient;
+use crate::proto::{Greeting, Lane};
+
+const REDIAL: Duration = Duration::from_millis(200);
+const HANDSHAKE: Duration = Duration::from_secs(3);
+pub(super) const PING: Duration = Duration::from_secs(10);
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+/// Why there is no link, where the operator can do something about it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Trouble {
+    Absent,
+    Secret,
+    OtherCluster,
+}
+
+pub(super) async fn keep_dialing(net: Arc<Net>, address: String) {
+    let peers = &net.host.peers;
+    let mut reported = None;
+    loop {
+        let greeted = greet(&net, &address).await;
+        peers.greeted(&address, greeted.as_ref().ok());
+        let trouble = match &greeted {
+            Err(failure) => Some((diagnose(&net, &**failure), describe(&**failure))),
+            Ok(theirs) if theirs.node == peers.node() => return,
+            Ok(theirs) => match (peers.cluster(), theirs.cluster) {
+                (None, _) | (_, 0) => None,
+                (Some(ours), other) if ours != other => {
+                    Some((Trouble::OtherCluster, String::new()))
+                }
+                _ => {
+                    // Either lane's end takes the other with it, so that both are dialed afresh.
+                    tokio::select! {
+                        _ = link(&net, &address, Lane::Control) => {}
+                        _ = link(&net, &address, Lane::Data) => {}
+                    }
+                    None
+                }
+            },
+        };
+        let kind = trouble.as_ref().map(|(kind, _)| *kind);
+        if let Some((kind, cause)) = trouble.filter(|_| kind != reported) {
+            report(kind, &address, &cause);
+        }
+        reported = kind;
+        sleep(REDIAL).await;
+    }
+}
+
+/// A new connection, so a host name is resolved afresh.
+pub(super) async fn connect(net: &Net, address: &str) -> Result<PeerClient<Channel>, Failure> {
+    let endpoint = match &net.tls {
+        Some(tls) => {
+            Endpoint::from_shared(format!("https://{address}"))?.tls_config(tls.client.clone())?
+        }
+        None => Endpoint::from_shared(format!("http://{address}"))?,
+    };
+    let endpoint = endpoint
+        .tcp_nodelay(true)
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(WINDOW_BYTES)
+        .max_frame_size(HTTP2_FRAME_BYTES)
+        .http2_keep_alive_interval(PING);
+    let channel = timeout(HANDSHAKE, endpoint.connect()).await??;
+    Ok(PeerClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES))
+}
+
+async fn greet(net: &Net, address: &str) -> Result<Greeting, Failure> {
+    let mut client = connect(net, address).await?;
+    let ours = net.host.peers.greeting(Lane::Control);
+    Ok(timeout(HANDSHAKE, client.greet(ours)).await??.into_inner())
+}
+
+async fn link(net: &Arc<Net>, address: &str, lane: Lane) -> Result<(), Failure> {
+    let handler = net.handler.get().ok_or("this node is still starting")?;
+    let mut client = connect(net, address).await?;
+    let (outbox, frames) = Outbox::new(Kind::Greeting(net.host.peers.greeting(lane)));
+    let mut frames = timeout(HANDSHAKE, client.link(frames)).await??.into_inner();
+    let theirs = timeout(HANDSHAKE, inbound::greeting(net, &mut frames)).await??;
+    let link = super::link::Link::new(outbox, theirs.node, lane, true);
+    inbound::run(net, handler, link, frames).await;
+    Ok(())
+}
+
+fn diagnose(net: &Net, failure: &(dyn Error + 'static)) -> Trouble {
+    use std::io::ErrorKind::InvalidData;
+
+    let text = describe(failure);
+    // rustls reports a refused certificate, or a peer without TLS, as invalid data. A peer that
+    // refuses ours sends an alert, and one that wants TLS answers plain HTTP/2 with nonsense.
+    let tls_failed = causes(failure)
+        .any(|it| it.downcast_ref::<std::io::Error>().is_some_and(|it| it.kind() == InvalidData));
+    let wants_tls = net.tls.is_none() && failure.is::<tonic::Status>();
+    if tls_failed || wants_tls || text.contains("fatal alert") {
+        Trouble::Secret
+    } else {
+        Trouble::Absent
+    }
+}
+
+fn report(trouble: Trouble, address: &str, cause: &str) {
+    match trouble {
+        Trouble::Absent => tracing::info!("waiting for the peer at {address}: {cause}"),
+        Trouble::Secret => tracing::error!(
+            "the peer at {address} does not share this node's secret ({cause}). Set \
+             FERRYQ_CLUSTER_SECRET to the same value on every node, and check that the address is \
+             a peer port."
+        ),
+        Trouble::OtherCluster => tracing::error!(
+            "the peer at {address} belongs to another cluster, and is ignored. Correct --peers or, \
+             to make one of the two join the other's cluster, start it with an empty --data-dir."
+        ),
+    }
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |&error| error.source())
+}
+
+fn describe(failure: &(dyn Error + 'static)) -> String {
+    causes(failure).last().unwrap_or(failure).to_string()
+}

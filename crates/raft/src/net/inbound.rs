@@ -1,0 +1,157 @@
+//! What happens to each frame that arrives on a link.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use futures_util::StreamExt;
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tonic::{Status, Streaming};
+
+use super::link::{Addressee, Link};
+use super::{Handler, Net, Responder};
+use crate::Host;
+use crate::group::Replica;
+use crate::proto::frame::Kind;
+use crate::proto::{Append, Frame, Frames, Greeting, Nothing};
+
+/// A new group's first messages can overtake its creation here.
+const WAIT_FOR_REPLICA: Duration = Duration::from_millis(500);
+
+/// Reads the frame that opens a link, and refuses a node of any other cluster.
+pub(super) async fn greeting(
+    net: &Net,
+    frames: &mut Streaming<Frames>,
+) -> Result<Greeting, Status> {
+    let first = frames.message().await?.and_then(|mut batch| batch.frames.pop()?.kind);
+    match first {
+        Some(Kind::Greeting(theirs)) if Some(theirs.cluster) == net.host.peers.cluster() => {
+            Ok(theirs)
+        }
+        _ => Err(Status::permission_denied("the node belongs to another cluster")),
+    }
+}
+
+/// Offers the link to this node, and serves it until it breaks or is closed.
+pub(super) async fn run(
+    net: &Net,
+    handler: &Arc<dyn Handler>,
+    link: Arc<Link>,
+    frames: Streaming<Frames>,
+) {
+    link.beat(handler.beat());
+    net.host.peers.add(link.clone());
+    let mut frames = pin!(frames.take_until(link.closed.cancelled()));
+    let mut inbound =
+        Inbound { host: &net.host, handler, link: &link, append_streams: HashMap::default() };
+    while let Some(Ok(batch)) = frames.next().await {
+        link.heard();
+        batch.frames.into_iter().for_each(|frame| inbound.dispatch(frame));
+    }
+}
+
+struct Inbound<'a> {
+    host: &'a Arc<Host>,
+    handler: &'a Arc<dyn Handler>,
+    link: &'a Arc<Link>,
+    /// Unbounded, because the sender's window bounds them.
+    append_streams: HashMap<u64, mpsc::UnboundedSender<Append>>,
+}
+
+impl Inbound<'_> {
+    fn dispatch(&mut self, Frame { id, group, replica, kind }: Frame) {
+        let to = Addressee { group, replica };
+        let responder = || Responder::new(self.link.clone(), id);
+        match kind {
+            Some(Kind::Beat(beat)) => self.handler.heard(self.link.node, beat),
+            Some(Kind::Call(request)) => self.handler.clone().call(request, responder()),
+            Some(Kind::Append(append)) => {
+                let stream = self.append_streams.entry(id).or_insert_with(|| {
+                    let (stream, appends) = mpsc::unbounded_channel();
+                    tokio::spawn(follow(self.host.clone(), to, appends, responder()));
+                    stream
+                });
+                drop(stream.send(append));
+            }
+            Some(Kind::EndAppends(_)) => drop(self.append_streams.remove(&id)),
+            Some(
+                request @ (Kind::Heartbeat(_)
+                | Kind::Vote(_)
+                | Kind::PreVote(_)
+                | Kind::TransferLeader(_)),
+            ) => {
+                let (host, responder) = (self.host.clone(), responder());
+                tokio::spawn(async move {
+                    if let Some(answer) = answer(&host, to, request).await {
+                        responder.finish(answer);
+                    }
+                });
+            }
+            Some(
+                answer @ (Kind::AppendReply(_)
+                | Kind::VoteReply(_)
+                | Kind::TransferLeaderReply(_)
+                | Kind::CallReply(_)
+                | Kind::Failed(_)),
+            ) => self.link.answered(id, answer),
+            Some(Kind::Greeting(_)) | None => self.link.close(),
+        }
+    }
+}
+
+impl Drop for Inbound<'_> {
+    fn drop(&mut self) {
+        self.host.peers.remove(self.link);
+    }
+}
+
+pub(super) async fn find(host: &Host, to: Addressee) -> Option<Arc<Replica>> {
+    timeout(WAIT_FOR_REPLICA, host.replica(to.group, to.replica)).await.ok()
+}
+
+async fn answer(host: &Host, to: Addressee, request: Kind) -> Option<Kind> {
+    let replica = find(host, to).await?;
+    let raft = &replica.raft;
+    Some(match request {
+        Kind::Heartbeat(append) => {
+            replica.log.set_replicated_below(append.replicated_below);
+            Kind::AppendReply(raft.append_entries(append.try_into().ok()?).await.ok()?.into())
+        }
+        Kind::Vote(vote) => Kind::VoteReply(raft.vote(vote.try_into().ok()?).await.ok()?.into()),
+        Kind::PreVote(vote) => {
+            Kind::VoteReply(raft.pre_vote(vote.try_into().ok()?).await.ok()?.into())
+        }
+        Kind::TransferLeader(transfer) => {
+            raft.handle_transfer_leader(transfer.try_into().ok()?).await.ok()?.ok()?;
+            Kind::TransferLeaderReply(Nothing {})
+        }
+        _ => return None,
+    })
+}
+
+/// Feeds one stream of appends to a follower, no faster than its checkpoints keep up.
+async fn follow(
+    host: Arc<Host>,
+    to: Addressee,
+    mut appends: mpsc::UnboundedReceiver<Append>,
+    responder: Responder,
+) {
+    let Some(replica) = find(&host, to).await else { return };
+    let log = replica.log.clone();
+    let requests = async_stream::stream! {
+        while let Some(append) = appends.recv().await {
+            log.set_replicated_below(append.replicated_below);
+            if !host.has_room() {
+                host.room().await;
+            }
+            let Ok(request) = append.try_into() else { break };
+            yield request;
+        }
+    };
+    let mut results = pin!(replica.raft.stream_append(requests));
+    while let Some(Ok(result)) = results.next().await {
+        responder.send(Kind::AppendReply(result.into()));
+    }
+}

@@ -1,0 +1,74 @@
+//! How nodes reach each other.
+//!
+//! Every node dials every other, and each connection carries one [`link::Link`], on which both ends
+//! send requests for all groups.
+
+mod appends;
+mod dial;
+mod inbound;
+mod link;
+mod network;
+mod peers;
+mod server;
+mod snapshots;
+mod tls;
+
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use tokio::net::TcpListener;
+
+pub use link::{Responder, Unreachable};
+pub(crate) use network::Network;
+pub use peers::{Acquaintance, Peers};
+
+use crate::{Host, NodeId};
+
+/// Above the largest batch of frames: a megabyte, plus a receive of ten of the largest messages.
+const MAX_MESSAGE_BYTES: usize = 32 << 20;
+const WINDOW_BYTES: u32 = 8 << 20;
+const HTTP2_FRAME_BYTES: u32 = 1 << 20;
+
+pub struct NetConfig {
+    pub listener: TcpListener,
+    /// `host:port` of every node, this one included.
+    pub peers: Vec<String>,
+    /// The first is used and all are accepted. With none, peers speak in the clear.
+    pub secrets: Vec<String>,
+}
+
+/// What the layer above says and hears. No method may block.
+pub trait Handler: Send + Sync + 'static {
+    /// Sent to every peer several times a second.
+    fn beat(&self) -> Bytes;
+    fn heard(&self, node: NodeId, beat: Bytes);
+    fn call(self: Arc<Self>, request: Bytes, responder: Responder);
+}
+
+/// What the tasks that serve and dial share.
+struct Net {
+    host: Arc<Host>,
+    tls: Option<tls::Tls>,
+    handler: OnceLock<Arc<dyn Handler>>,
+    listed: Vec<String>,
+    incoming_snapshots: tokio::sync::Semaphore,
+}
+
+impl Host {
+    /// Starts answering greetings, and asking the listed peers who they are.
+    pub fn listen(self: &Arc<Self>, config: NetConfig) {
+        let NetConfig { listener, peers: mut listed, secrets } = config;
+        listed.sort();
+        listed.dedup();
+        let net = Arc::new(Net {
+            host: self.clone(),
+            tls: tls::Tls::derive(&secrets),
+            handler: OnceLock::new(),
+            listed,
+            incoming_snapshots: tokio::sync::Semaphore::new(snapshots::AT_ONCE),
+        });
+        self.peers.start(net.clone());
+        tokio::spawn(server::serve(net.clone(), listener));
+        tokio::spawn(link::keep_alive(net));
+    }
+}

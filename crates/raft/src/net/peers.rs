@@ -1,0 +1,193 @@
+//! Who this node knows, and the links that it has to them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::link::{Addressee, Link};
+use super::{Handler, Net, Unreachable, dial};
+use crate::NodeId;
+use crate::proto::frame::Kind;
+use crate::proto::{Greeting, Lane};
+
+/// What the node at an address said when last asked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Acquaintance {
+    pub node: NodeId,
+    pub cluster: Option<u64>,
+    /// Its `--peers`, sorted.
+    pub peers: Vec<String>,
+}
+
+pub struct Peers {
+    node: NodeId,
+    cluster: AtomicU64,
+    net: OnceLock<Arc<Net>>,
+    links: RwLock<BTreeMap<NodeId, Vec<Arc<Link>>>>,
+    acquaintances: Mutex<BTreeMap<String, Acquaintance>>,
+    dialers: Mutex<BTreeMap<String, AbortOnDropHandle<()>>>,
+    changed: Notify,
+    pub(super) outgoing_snapshots: tokio::sync::Semaphore,
+}
+
+impl Peers {
+    pub fn node(&self) -> NodeId {
+        self.node
+    }
+
+    pub fn cluster(&self) -> Option<u64> {
+        Some(self.cluster.load(Ordering::Acquire)).filter(|&cluster| cluster != 0)
+    }
+
+    /// By address, for those that answered when last asked.
+    pub fn acquaintances(&self) -> BTreeMap<String, Acquaintance> {
+        self.acquaintances.lock().clone()
+    }
+
+    pub fn is_connected(&self, node: NodeId) -> bool {
+        self.link(node, Lane::Control).is_some()
+    }
+
+    pub fn connected(&self) -> Vec<NodeId> {
+        let known: Vec<_> = self.links.read().keys().copied().collect();
+        known.into_iter().filter(|&node| self.is_connected(node)).collect()
+    }
+
+    /// Resolves after the first change from now on to anything that the methods above return.
+    pub fn changed(&self) -> Notified<'_> {
+        self.changed.notified()
+    }
+
+    /// Lets links be made. Until then this node only exchanges greetings.
+    pub fn serve(&self, handler: Arc<dyn Handler>) {
+        if let Some(net) = self.net.get() {
+            net.handler.get_or_init(|| handler);
+            self.changed.notify_waiters();
+        }
+    }
+
+    /// Dials these addresses besides the listed ones, in place of those given before.
+    pub fn also_dial(&self, mut addresses: BTreeSet<String>) {
+        let Some(net) = self.net.get() else { return };
+        addresses.extend(net.listed.iter().cloned());
+        let mut dialers = self.dialers.lock();
+        dialers.retain(|address, _| addresses.contains(address));
+        for address in addresses {
+            dialers.entry(address).or_insert_with_key(|address| {
+                AbortOnDropHandle::new(tokio::spawn(dial::keep_dialing(
+                    net.clone(),
+                    address.clone(),
+                )))
+            });
+        }
+    }
+
+    /// Sends a request to the peer's [`Handler`].
+    pub async fn call(&self, node: NodeId, request: Bytes) -> Result<Bytes, Unreachable> {
+        let link = self.link(node, Lane::Data).ok_or(Unreachable)?;
+        match link.ask(Addressee::default(), Kind::Call(request)).await? {
+            Kind::CallReply(reply) => Ok(reply),
+            _ => Err(Unreachable),
+        }
+    }
+
+    pub(crate) fn new(node: NodeId, cluster: u64) -> Self {
+        Self {
+            node,
+            cluster: AtomicU64::new(cluster),
+            net: OnceLock::new(),
+            links: RwLock::default(),
+            acquaintances: Mutex::default(),
+            dialers: Mutex::default(),
+            changed: Notify::new(),
+            outgoing_snapshots: tokio::sync::Semaphore::new(super::snapshots::AT_ONCE),
+        }
+    }
+
+    pub(crate) fn set_cluster(&self, cluster: u64) {
+        self.cluster.store(cluster, Ordering::Release);
+        self.changed.notify_waiters();
+    }
+
+    pub(super) fn start(&self, net: Arc<Net>) {
+        self.net.get_or_init(|| net);
+        self.also_dial(BTreeSet::new());
+    }
+
+    pub(super) fn net(&self) -> Option<&Arc<Net>> {
+        self.net.get()
+    }
+
+    pub(super) fn greeting(&self, lane: Lane) -> Greeting {
+        Greeting {
+            node: self.node,
+            cluster: self.cluster().unwrap_or_default(),
+            peers: self.net().map(|net| net.listed.clone()).unwrap_or_default(),
+            lane: lane.into(),
+        }
+    }
+
+    /// Notes who answered at `address`, if anyone did.
+    pub(super) fn greeted(&self, address: &str, answer: Option<&Greeting>) {
+        let mut acquaintances = self.acquaintances.lock();
+        let acquaintance = answer.map(|it| Acquaintance {
+            node: it.node,
+            cluster: Some(it.cluster).filter(|&cluster| cluster != 0),
+            peers: it.peers.clone(),
+        });
+        if acquaintances.get(address) == acquaintance.as_ref() {
+            return;
+        }
+        acquaintances.remove(address);
+        acquaintances.extend(acquaintance.map(|it| (address.to_owned(), it)));
+        self.changed.notify_waiters();
+    }
+
+    pub(super) fn address_of(&self, node: NodeId) -> Option<String> {
+        let acquaintances = self.acquaintances.lock();
+        acquaintances.iter().find(|(_, it)| it.node == node).map(|(address, _)| address.clone())
+    }
+
+    /// Both ends prefer the link that the lower id dialed, so that all traffic shares its batches.
+    pub(super) fn link(&self, node: NodeId, lane: Lane) -> Option<Arc<Link>> {
+        let links = self.links.read();
+        let on_lane = links.get(&node)?.iter().filter(|link| link.lane == lane);
+        on_lane.max_by_key(|link| link.dialed_by_us == (self.node < node)).cloned()
+    }
+
+    pub(super) async fn wait_for_link(&self, node: NodeId, lane: Lane) -> Arc<Link> {
+        crate::wait_until(&self.changed, || self.link(node, lane)).await
+    }
+
+    pub(super) fn links(&self) -> Vec<Arc<Link>> {
+        self.links.read().values().flatten().cloned().collect()
+    }
+
+    pub(super) fn add(&self, link: Arc<Link>) {
+        if link.lane == Lane::Control && !self.is_connected(link.node) {
+            tracing::info!(node = %format_args!("{:016x}", link.node), "peer connected");
+        }
+        self.links.write().entry(link.node).or_default().push(link);
+        self.changed.notify_waiters();
+    }
+
+    pub(super) fn remove(&self, link: &Arc<Link>) {
+        link.close();
+        let mut links = self.links.write();
+        let Some(left) = links.get_mut(&link.node) else { return };
+        left.retain(|other| !Arc::ptr_eq(other, link));
+        // Without its control lane a peer counts as lost, and nothing should wait on it any longer.
+        if link.lane == Lane::Control && left.iter().all(|other| other.lane != Lane::Control) {
+            left.iter().for_each(|other| other.close());
+            links.remove(&link.node);
+            tracing::warn!(node = %format_args!("{:016x}", link.node), "peer lost");
+        }
+        self.changed.notify_waiters();
+    }
+}

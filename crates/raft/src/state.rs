@@ -1,0 +1,151 @@
+//! One group's machine, how far it has applied, and the face that it shows to openraft.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures_util::{Stream, TryStreamExt};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::type_config::alias::{SnapshotOf, StoredMembershipOf};
+use openraft::{EntryPayload, LogIdOptionExt, RaftSnapshotBuilder, StoredMembership};
+use parking_lot::RwLock;
+use tokio::sync::Notify;
+
+use crate::GroupId;
+use crate::checkpoint::{Area, Checkpoints, SnapshotData};
+use crate::codec::{Applied, Data, Entry, LogId, Types, entry_size};
+use crate::disk::blocking;
+use crate::machine::{AnyMachine, AnyReply};
+
+pub(crate) struct State {
+    pub(crate) group: GroupId,
+    pub(crate) current: RwLock<Current>,
+    /// Notifies all waiters after every change of `current`.
+    pub(crate) changed: Notify,
+    durable_below: AtomicU64,
+}
+
+pub(crate) struct Current {
+    pub(crate) machine: Box<dyn AnyMachine>,
+    pub(crate) applied: Applied,
+    /// Where the checkpoint that this state builds on is stored. `None` once the group is removed.
+    pub(crate) area: Option<Area>,
+    /// The size of the entries applied since that checkpoint.
+    pub(crate) unsaved_bytes: u64,
+}
+
+impl State {
+    /// `current` must have come from a durable checkpoint, or be empty.
+    pub(crate) fn new(group: GroupId, current: Current) -> Self {
+        let durable_below = AtomicU64::new(current.applied.last_log_id.next_index());
+        Self { group, current: RwLock::new(current), changed: Notify::new(), durable_below }
+    }
+
+    pub(crate) fn last_applied(&self) -> Option<LogId> {
+        self.current.read().applied.last_log_id
+    }
+
+    pub(crate) fn applied_below(&self) -> u64 {
+        self.last_applied().next_index()
+    }
+
+    /// The entries below this index are in a checkpoint that would survive a power cut.
+    pub(crate) fn durable_below(&self) -> u64 {
+        self.durable_below.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn raise_durable_below(&self, index: u64) {
+        self.durable_below.fetch_max(index, Ordering::Release);
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct StateMachine {
+    pub(crate) state: Arc<State>,
+    pub(crate) checkpoints: Arc<Checkpoints>,
+}
+
+impl StateMachine {
+    fn apply_entry(&self, entry: Entry) -> Option<AnyReply> {
+        let size = entry_size(&entry) as u64;
+        let mut current = self.state.current.write();
+        current.unsaved_bytes += size;
+        self.checkpoints.pressure.add(size);
+        current.applied.last_log_id = Some(entry.log_id);
+        match entry.payload {
+            EntryPayload::Blank => None,
+            EntryPayload::Normal(Data(data)) => Some(current.machine.apply(data)),
+            EntryPayload::Membership(members) => {
+                current.applied.last_membership =
+                    StoredMembership::new(Some(entry.log_id), members);
+                None
+            }
+        }
+    }
+}
+
+type Snapshot = SnapshotOf<Types, SnapshotData>;
+
+impl RaftStateMachine<Types> for StateMachine {
+    type SnapshotData = SnapshotData;
+    type SnapshotBuilder = SnapshotBuilder;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembershipOf<Types>)> {
+        let applied = self.state.current.read().applied.clone();
+        Ok((applied.last_log_id, applied.last_membership))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        while let Some((entry, responder)) = entries.try_next().await? {
+            let reply = self.apply_entry(entry);
+            if let Some(responder) = responder {
+                responder.send(reply);
+            }
+        }
+        self.state.changed.notify_waiters();
+        Ok(())
+    }
+
+    async fn try_create_snapshot_builder(&mut self, force: bool) -> Option<SnapshotBuilder> {
+        Some(SnapshotBuilder { of: self.clone(), checkpoint_first: force })
+    }
+
+    async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
+        SnapshotBuilder { of: self.clone(), checkpoint_first: true }
+    }
+
+    async fn install_snapshot(&mut self, applied: &Applied, data: SnapshotData) -> io::Result<()> {
+        let (this, applied) = (self.clone(), applied.clone());
+        blocking(move || this.checkpoints.install(&this.state, applied, data)).await;
+        self.state.changed.notify_waiters();
+        Ok(())
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
+        let this = self.clone();
+        let stored = blocking(move || this.checkpoints.snapshot(this.state.group)).await;
+        Ok(stored.map(|(meta, snapshot)| Snapshot { meta, snapshot }))
+    }
+}
+
+/// A snapshot is just the latest checkpoint, and those are taken for all groups together.
+pub(crate) struct SnapshotBuilder {
+    of: StateMachine,
+    checkpoint_first: bool,
+}
+
+impl RaftSnapshotBuilder<Types> for SnapshotBuilder {
+    type SnapshotData = SnapshotData;
+
+    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+        if self.checkpoint_first {
+            let of = self.of.clone();
+            blocking(move || of.checkpoints.save(&[of.state])).await;
+        }
+        let snapshot = self.of.get_current_snapshot().await?;
+        snapshot.ok_or_else(|| io::Error::other("the group has no checkpoint"))
+    }
+}
