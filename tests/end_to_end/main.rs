@@ -1,0 +1,10 @@
+//! ferryq's promises, checked on real processes. These are one binary because linking is slow.
+
+mod configuration;
+mod failover;
+mod growth;
+mod keys;
+mod life_cycle;
+mod long_polls;
+mod recovery;
+mod refusals;
