@@ -5,6 +5,7 @@
 
 mod checkpoint;
 mod keys;
+mod move_tasks;
 mod nodes;
 mod placement;
 mod queues;
@@ -40,6 +41,9 @@ impl Catalog {
             Kind::CreateQueue(create) => self.create_queue(create, timestamp),
             Kind::UpdateQueue(update) => self.update_queue(update, timestamp),
             Kind::DeleteQueue(DeleteQueue { id }) => self.delete_queue(id, now),
+            Kind::StartMoveTask(start) => self.start_move_task(start, timestamp),
+            Kind::CancelMoveTask(cancel) => self.cancel_move_task(cancel),
+            Kind::EndMoveTask(end) => self.end_move_task(end),
         }
     }
 

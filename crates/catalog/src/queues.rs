@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use ring::digest::{SHA256, digest};
+
 use crate::placement::Load;
 use crate::{Catalog, CreateQueue, DeletedQueue, Outcome, Partition, Queue, Settings, UpdateQueue};
 
@@ -49,6 +51,12 @@ impl Queue {
     pub fn settings(&self) -> &Settings {
         self.settings.as_ref().expect("a queue is created with settings")
     }
+
+    /// How a dead letter remembers this queue: by name, as an ARN does. Never 0.
+    pub fn origin(&self) -> u64 {
+        let hash = digest(&SHA256, format!("{}/{}", self.account_id, self.name).as_bytes());
+        u64::from_be_bytes(*hash.as_ref().first_chunk().expect("a hash has 32 bytes")).max(1)
+    }
 }
 
 impl Catalog {
@@ -68,6 +76,26 @@ impl Catalog {
         self.queue_of_partition(id)?.partitions.iter().find(|partition| partition.id == id)
     }
 
+    /// The queue that this one's redrive policy names, unless that is gone or is itself.
+    pub fn dead_letter_queue(&self, source: &Queue) -> Option<&Arc<Queue>> {
+        let policy = source.settings().redrive_policy.as_ref()?;
+        self.queue(&source.account_id, &policy.target_name).filter(|it| it.id != source.id)
+    }
+
+    /// The queues whose redrive policy names this one, in order of name.
+    pub fn dead_letter_sources<'a>(
+        &'a self,
+        target: &'a Queue,
+    ) -> impl Iterator<Item = &'a Arc<Queue>> {
+        self.queues_from(&target.account_id, Bound::Unbounded).filter(|source| {
+            source
+                .settings()
+                .redrive_policy
+                .as_ref()
+                .is_some_and(|it| it.target_name == target.name)
+        })
+    }
+
     /// Every account's queues, oldest first.
     pub fn queues(&self) -> impl Iterator<Item = &Arc<Queue>> {
         self.queues.by_id.values()
@@ -85,7 +113,8 @@ impl Catalog {
     }
 
     pub(crate) fn create_queue(&mut self, create: CreateQueue, timestamp: u64) -> Outcome {
-        let CreateQueue { account_id, name, settings, tags, unreachable_nodes } = create;
+        let CreateQueue { account_id, name, settings, tags, unreachable_nodes, partitions } =
+            create;
         if self.queue(&account_id, &name).is_some() {
             return Outcome::NameTaken;
         }
@@ -101,9 +130,10 @@ impl Catalog {
             tags,
             created_timestamp: timestamp,
             modified_timestamp: timestamp,
-            partitions: vec![self.new_partition(&unreachable_nodes)],
+            ..Queue::default()
         };
-        self.store_queue(queue);
+        self.reconfigure_sources_of(&queue);
+        self.store_with_partitions(queue, partitions.max(1), &unreachable_nodes);
         Outcome::Done
     }
 
@@ -119,7 +149,7 @@ impl Catalog {
         queue.version += 1;
         queue.settings = update.settings;
         queue.tags = update.tags;
-        self.store_queue(queue);
+        self.store_with_partitions(queue, update.partitions, &update.unreachable_nodes);
         Outcome::Done
     }
 
@@ -128,7 +158,25 @@ impl Catalog {
         let (account_id, name) = (queue.account_id.clone(), queue.name.clone());
         self.queues.deleted.insert(id, DeletedQueue { account_id, name, deleted_at: now });
         self.unsaved.insert(id);
+        self.reconfigure_sources_of(&queue);
         Outcome::Done
+    }
+
+    /// A new version makes their partitions learn that their dead-letter queue came or went.
+    fn reconfigure_sources_of(&mut self, target: &Queue) {
+        let sources: Vec<_> = self.dead_letter_sources(target).cloned().collect();
+        for source in sources {
+            self.store_queue(Queue { version: source.version + 1, ..Queue::clone(&source) });
+        }
+    }
+
+    /// Stored after each new partition, so that placing the next one counts it.
+    fn store_with_partitions(&mut self, mut queue: Queue, partitions: u32, unreachable: &[u64]) {
+        while queue.partitions.len() < partitions as usize {
+            queue.partitions.push(self.new_partition(unreachable));
+            self.store_queue(queue.clone());
+        }
+        self.store_queue(queue);
     }
 
     pub(crate) fn forget_old_deletions(&mut self, now: u64) {

@@ -134,3 +134,58 @@ fn a_replaced_root_key_never_comes_back() {
     assert_eq!(stored.set_key("old"), Outcome::KeyWasReplaced);
     assert_eq!(stored.catalog.cluster().root_key.as_ref().unwrap().id, "new");
 }
+
+#[test]
+fn a_queue_s_partitions_start_under_different_leaders_and_only_grow() {
+    let mut stored = Stored::with_nodes(3);
+    stored.create("jobs");
+    for partitions in [3, 2] {
+        let Queue { id, version, settings, .. } = stored.queue("jobs");
+        let update = UpdateQueue { id, version, settings, partitions, ..Default::default() };
+        assert_eq!(stored.apply(Kind::UpdateQueue(update)), Outcome::Done);
+        let leaders = stored.queue("jobs").partitions.into_iter().map(|it| it.founders[0].node);
+        assert_eq!(leaders.collect::<Vec<_>>(), [1, 2, 3]);
+    }
+}
+
+#[test]
+fn a_source_is_reconfigured_when_its_dead_letter_queue_goes_or_returns() {
+    let mut stored = Stored::with_nodes(1);
+    let redrive_policy = Some(RedrivePolicy { target_name: "dead".into(), ..Default::default() });
+    let settings = Some(Settings { redrive_policy, ..Default::default() });
+    stored.create("dead");
+    stored.apply(Kind::CreateQueue(CreateQueue {
+        name: "jobs".into(),
+        settings,
+        ..Default::default()
+    }));
+    let state = |stored: &Stored| {
+        let jobs = stored.queue("jobs");
+        (jobs.version, stored.catalog.dead_letter_queue(&jobs).is_some())
+    };
+
+    stored.apply(Kind::DeleteQueue(DeleteQueue { id: stored.queue("dead").id }));
+    assert_eq!(state(&stored), (2, false));
+    stored.now = 60_000;
+    stored.create("dead");
+    assert_eq!(state(&stored), (3, true));
+}
+
+#[test]
+fn one_move_task_is_active_at_a_time_and_ten_are_remembered() {
+    let mut stored = Stored::with_nodes(1);
+    stored.create("dead");
+    let queue = stored.queue("dead").id;
+    let start = Kind::StartMoveTask(StartMoveTask { queue, task: Some(MoveTask::default()) });
+    for _ in 0..11 {
+        assert_eq!(stored.apply(start.clone()), Outcome::Done);
+        assert_eq!(stored.apply(start.clone()), Outcome::MoveTaskIsActive);
+        let number = stored.queue("dead").active_move_task().unwrap().number;
+        let cancel = Kind::CancelMoveTask(CancelMoveTask { queue, number });
+        assert_eq!(stored.apply(cancel.clone()), Outcome::Done);
+        stored.apply(Kind::EndMoveTask(EndMoveTask { queue, number, ..Default::default() }));
+        assert_eq!(stored.apply(cancel), Outcome::MoveTaskIsNotActive);
+    }
+    let statuses: Vec<_> = stored.queue("dead").move_tasks.iter().map(MoveTask::status).collect();
+    assert_eq!(statuses, [MoveStatus::Cancelled; 10]);
+}

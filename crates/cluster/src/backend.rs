@@ -1,12 +1,12 @@
-//! The service's operations on whole queues, as commands to their partitions.
+//! The cluster as the service sees it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ferryq_catalog::{Catalog, Outcome, Queue, change};
+use ferryq_catalog::{Catalog, CreateQueue, MoveTask, Outcome, Queue, UpdateQueue, change};
 use ferryq_queue::{
-    ChangeVisibility, Count, Counts, Delete, NewMessage, Purge, Receipt, Receive, Send, Verdict,
+    ChangeVisibility, Counts, Delete, NewMessage, Receipt, Receive, SequencedMessage, Verdict,
     VisibilityChange, command, outcome,
 };
 use ferryq_service::{Backend, Deliveries, Fault};
@@ -19,8 +19,6 @@ use crate::router::{MISUNDERSTOOD, PATIENCE};
 
 const NOT_STARTED: Fault =
     Fault::Unavailable("This node is still waiting for a majority of its cluster. Try again.");
-const LOW_ON_DISK: Fault =
-    Fault::Unavailable("The server is low on disk space. Receives and deletes still work.");
 
 impl Cluster {
     fn serving(&self) -> Result<&Arc<Node>, Fault> {
@@ -34,13 +32,6 @@ impl Cluster {
         };
         let known = |it| Verdict::try_from(it).ok().filter(|&it| it != Verdict::Unspecified);
         verdicts.verdicts.into_iter().map(|verdict| known(verdict).ok_or(MISUNDERSTOOD)).collect()
-    }
-
-    async fn perform(&self, partition: u64, command: command::Kind) -> Result<(), Fault> {
-        match self.serving()?.execute(partition, command).await? {
-            outcome::Kind::Done(_) => Ok(()),
-            _ => Err(MISUNDERSTOOD),
-        }
     }
 }
 
@@ -70,20 +61,24 @@ impl Backend for Cluster {
 
     async fn change_catalog(&self, mut change: change::Kind) -> Result<Outcome, Fault> {
         let node = self.serving()?;
-        if let change::Kind::CreateQueue(create) = &mut change {
-            create.unreachable_nodes =
-                node.catalog().cluster().nodes.iter().map(|it| it.id).collect();
-            create.unreachable_nodes.retain(|&id| !node.can_reach(id));
+        if let change::Kind::CreateQueue(CreateQueue { unreachable_nodes, .. })
+        | change::Kind::UpdateQueue(UpdateQueue { unreachable_nodes, .. }) = &mut change
+        {
+            unreachable_nodes.extend(node.catalog().cluster().nodes.iter().map(|it| it.id));
+            unreachable_nodes.retain(|&id| !node.can_reach(id));
         }
         node.change_catalog(change).await
     }
 
-    async fn send(&self, queue: &Queue, messages: Vec<NewMessage>) -> Result<(), Fault> {
-        let partition = &queue.partitions[0];
-        if !self.serving()?.has_disk_for(partition) {
-            return Err(LOW_ON_DISK);
+    async fn send(
+        &self,
+        queue: &Queue,
+        messages: Vec<NewMessage>,
+    ) -> Result<Vec<(usize, SequencedMessage)>, Fault> {
+        match queue.settings().fifo {
+            Some(_) => self.serving()?.send_by_group(queue, messages).await,
+            None => self.serving()?.send_to_any(queue, messages).await.map(|()| Vec::new()),
         }
-        self.perform(partition.id, command::Kind::Send(Send { messages })).await
     }
 
     async fn receive(
@@ -92,13 +87,11 @@ impl Backend for Cluster {
         receive: Receive,
         wait: Duration,
     ) -> Result<Deliveries, Fault> {
-        let partition = queue.partitions[0].id;
-        let deliveries = tokio::select! {
+        tokio::select! {
             biased;
-            received = self.serving()?.receive(partition, receive, wait) => received?,
-            () = self.stopping.cancelled(), if !wait.is_zero() => Vec::new(),
-        };
-        Ok(Deliveries { partition, deliveries })
+            received = self.serving()?.receive_from_any(queue, receive, wait) => received,
+            () = self.stopping.cancelled(), if !wait.is_zero() => Ok(Deliveries::default()),
+        }
     }
 
     async fn delete(&self, partition: u64, receipts: Vec<Receipt>) -> Result<Vec<Verdict>, Fault> {
@@ -114,17 +107,15 @@ impl Backend for Cluster {
     }
 
     async fn purge(&self, queue: &Queue) -> Result<(), Fault> {
-        self.perform(queue.partitions[0].id, command::Kind::Purge(Purge {})).await
+        self.serving()?.purge_all(queue).await
     }
 
     async fn count(&self, queue: &Queue) -> Result<Counts, Fault> {
-        match self
-            .serving()?
-            .execute(queue.partitions[0].id, command::Kind::Count(Count {}))
-            .await?
-        {
-            outcome::Kind::Counts(counts) => Ok(counts),
-            _ => Err(MISUNDERSTOOD),
-        }
+        self.serving()?.count_all(queue).await
+    }
+
+    async fn moved_so_far(&self, queue: &Queue, task: &MoveTask) -> Result<u64, Fault> {
+        let progress = self.serving()?.move_progress(queue, task.number).await?;
+        Ok(progress.iter().map(|partition| partition.moved).sum())
     }
 }

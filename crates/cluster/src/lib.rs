@@ -10,10 +10,12 @@ mod disk_space;
 mod hosting;
 mod joining;
 mod ledger;
+mod move_tasks;
 mod node;
 mod partition;
 mod receive;
 mod router;
+mod spread;
 mod steward;
 
 mod proto {

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::node::Node;
-use crate::proto::{RequestId, Submit, Withdraw, call};
+use crate::proto::{RequestId, Submit, Wait, Withdraw, call};
 use crate::router::{MISUNDERSTOOD, NO_MAJORITY, PATIENCE};
 
 /// A 20 s poll and this stay within the 30 s for which the Java SDK waits.
@@ -23,16 +23,18 @@ const WITHDRAW_EVERY: Duration = Duration::from_millis(100);
 type Received = Result<Vec<Delivery>, Fault>;
 
 impl Node {
+    /// With [`Wait::ToTell`] it takes nothing, and returns when there is something to take.
     pub(crate) async fn receive(
         self: &Arc<Self>,
         partition: GroupId,
         receive: Receive,
         wait: Duration,
+        how: Wait,
     ) -> Received {
         let (mut client, answer) = oneshot::channel();
         let node = self.clone();
         self.receives.spawn(async move {
-            let received = node.poll(partition, receive, wait, client.closed()).await;
+            let received = node.poll(partition, receive, wait, how, client.closed()).await;
             drop(client.send(received.map(|deliveries| Unclaimed { node, partition, deliveries })));
         });
         let mut unclaimed = answer.await.unwrap_or(Err(NO_MAJORITY))?;
@@ -44,12 +46,13 @@ impl Node {
         partition: GroupId,
         receive: Receive,
         wait: Duration,
+        how: Wait,
         client_left: impl Future<Output = ()>,
     ) -> Received {
         let patience = PATIENCE.max(wait + HOLD_AFTER_WAIT);
         let slot = self.take_slot(patience);
-        let submit = Submit::new(partition, slot.id, command::Kind::Receive(receive));
-        let submit = Submit { wait: !wait.is_zero(), ..submit };
+        let mut submit = Submit::new(partition, slot.id, command::Kind::Receive(receive));
+        submit.set_wait(if wait.is_zero() { Wait::Never } else { how });
         let mut outcome = pin!(self.submit(submit, Instant::now() + patience));
         let end_poll = async {
             drop(timeout(wait, client_left).await);

@@ -145,7 +145,7 @@ impl Submit {
     pub(crate) fn new(partition: GroupId, id: RequestId, command: command::Kind) -> Self {
         let request =
             PartitionRequest { id: Some(id), command: Some(Command { kind: Some(command) }) };
-        Self { partition, request: Some(request), wait: false, is_retry: false }
+        Self { partition, request: Some(request), ..Self::default() }
     }
 }
 
@@ -153,6 +153,7 @@ fn fault(refusal: i32) -> Fault {
     match Refusal::try_from(refusal) {
         Ok(Refusal::PurgeInProgress) => Fault::PurgeInProgress,
         Ok(Refusal::TooManyInFlight) => Fault::TooManyInFlight,
+        Ok(Refusal::AttemptNotRepeatable) => Fault::AttemptNotRepeatable,
         Ok(Refusal::Unspecified) | Err(_) => MISUNDERSTOOD,
     }
 }

@@ -6,9 +6,12 @@ use prost::{DecodeError, Message};
 use crate::sequence_set::sequences;
 use crate::{Header, Page, Partition};
 
-// The header sorts first, because restoring a page needs the time.
+// All but the header are followed by a number. Pages sort after what restoring them needs.
+const ATTEMPTS: u8 = b'a';
+const GROUP_TURN: u8 = b'g';
 const HEADER: u8 = b'h';
 const PAGE: u8 = b'p';
+const SENT: u8 = b's';
 
 /// What to write over the previous checkpoint. `None` deletes.
 #[derive(Debug)]
@@ -22,19 +25,24 @@ pub struct Checkpoint {
 
 impl Partition {
     pub fn checkpoint(&mut self) -> Checkpoint {
-        let header = Header {
-            settings: Some(self.settings),
-            now: self.now,
-            next_sequence: self.next_sequence,
-            last_lease: self.last_lease,
-            purged_at: self.purged_at,
-        };
+        fn encode<T: Message>(changes: Vec<(u64, Option<T>)>) -> Vec<(u64, Option<Bytes>)> {
+            changes
+                .into_iter()
+                .map(|(at, it)| (at, it.map(|it| it.encode_to_vec().into())))
+                .collect()
+        }
+
         let changes = self.messages.take_changes(self.next_sequence);
-        let mut records = vec![(vec![HEADER], Some(header.encode_to_vec().into()))];
-        records.extend(changes.pages.into_iter().map(|(number, page)| {
-            let key = [&[PAGE][..], &number.to_be_bytes()].concat();
-            (key, page.map(|page| page.encode_to_vec().into()))
-        }));
+        let mut records = vec![(vec![HEADER], Some(self.header().encode_to_vec().into()))];
+        for (kind, numbered) in [
+            (ATTEMPTS, self.attempts.take_changes()),
+            (GROUP_TURN, encode(self.groups.take_changes())),
+            (PAGE, encode(changes.pages)),
+            (SENT, self.sent.take_changes()),
+        ] {
+            let key = |number: u64| [&[kind][..], &number.to_be_bytes()].concat();
+            records.extend(numbered.into_iter().map(|(number, record)| (key(number), record)));
+        }
         Checkpoint { cleared: changes.cleared, records, payloads: changes.payloads }
     }
 
@@ -48,24 +56,57 @@ impl Partition {
     /// # Panics
     /// On a key that [`Self::checkpoint`] did not write.
     pub fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<(), DecodeError> {
-        match key {
-            [HEADER] => {
-                let Header { settings, now, next_sequence, last_lease, purged_at } =
-                    Header::decode(value)?;
-                self.settings = settings.unwrap_or_default();
-                (self.now, self.purged_at) = (now, purged_at);
-                (self.next_sequence, self.last_lease) = (next_sequence, last_lease);
-                self.messages.restore_saved_below(next_sequence);
-            }
-            [PAGE, number @ ..] => {
-                let number = u64::from_be_bytes(number.try_into().expect("8 bytes"));
-                let page = Page::decode(value)?;
-                let live = sequences(number, page.live);
-                self.messages.restore_page(number, page);
-                live.for_each(|sequence| self.enlist(sequence));
-            }
+        let number = || u64::from_be_bytes(key[1..].try_into().expect("a number has 8 bytes"));
+        match key[0] {
+            ATTEMPTS => self.attempts.restore(value)?,
+            GROUP_TURN => self.groups.restore(number(), Message::decode(value)?),
+            HEADER => self.restore_header(Message::decode(value)?),
+            PAGE => self.restore_page(number(), Message::decode(value)?),
+            SENT => self.sent.restore(value)?,
             _ => panic!("unknown partition record {key:?}"),
         }
         Ok(())
+    }
+
+    fn header(&self) -> Header {
+        Header {
+            settings: Some(self.settings.clone()),
+            now: self.now,
+            next_sequence: self.next_sequence,
+            last_lease: self.last_lease,
+            purged_at: self.purged_at,
+            turns: Some(self.groups.turns),
+            former_scope: Some(self.former_scope),
+            last_outbox_serial: self.last_outbox_serial,
+            accepted: self.accepted.clone(),
+            move_task: Some(self.move_task),
+        }
+    }
+
+    fn restore_header(&mut self, header: Header) {
+        self.settings = header.settings.unwrap_or_default();
+        self.now = header.now;
+        self.next_sequence = header.next_sequence;
+        self.last_lease = header.last_lease;
+        self.purged_at = header.purged_at;
+        self.groups.turns = header.turns.unwrap_or_default();
+        self.former_scope = header.former_scope.unwrap_or_default();
+        self.last_outbox_serial = header.last_outbox_serial;
+        self.accepted = header.accepted;
+        self.move_task = header.move_task.unwrap_or_default();
+        self.messages.restore_saved_below(header.next_sequence);
+    }
+
+    fn restore_page(&mut self, number: u64, page: Page) {
+        let live = sequences(number, page.live);
+        self.messages.restore_page(number, page);
+        for sequence in live {
+            match self.messages.history(sequence).and_then(|history| history.outgoing) {
+                Some(outgoing) => {
+                    _ = self.outbox.insert((outgoing.target, outgoing.serial), sequence)
+                }
+                None => self.enter(sequence),
+            }
+        }
     }
 }

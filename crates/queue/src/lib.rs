@@ -1,25 +1,40 @@
 //! The rules of one queue partition, as every replica applies them.
 //!
-//! Invariant: a stored message is in exactly one of delayed, visible or in flight. Only
-//! [`Partition::advance`], [`Partition::configure`] and [`Partition::apply`] move it, and they are
-//! told the time, so replicas with the same log hold the same queue.
+//! Invariant: a stored message is in exactly one of delayed, visible, in flight or the outbox. Only
+//! [`Partition::advance`] and [`Partition::apply`] move it, and they are told the time, so replicas
+//! with the same log hold the same queue.
 
+mod attempts;
 mod checkpoint;
+mod deduplication;
+mod groups;
 mod messages;
+mod move_task;
+mod outbox;
+mod receipts;
+mod receive;
 mod retention;
+mod send;
 mod sequence_set;
 mod visibility;
+mod window;
 
 mod proto {
     include!(concat!(env!("OUT_DIR"), "/ferryq.queue.rs"));
 }
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 
 pub use checkpoint::Checkpoint;
+use groups::Groups;
 use messages::Messages;
+pub use outbox::OutboxItem;
 pub use proto::*;
+use retention::Ages;
 use visibility::Schedule;
+use window::Window;
 
 /// Cluster time.
 pub type Millis = u64;
@@ -32,8 +47,20 @@ pub struct Partition {
     next_sequence: u64,
     last_lease: u64,
     purged_at: Option<Millis>,
+    former_scope: FormerScope,
+    last_outbox_serial: u64,
+    accepted: BTreeMap<u64, u64>,
+    move_task: MoveTask,
     messages: Messages,
+    sent: Window<SentRecord>,
+    attempts: Window<AttemptRecord>,
+
+    // Derived from `messages`, but for the groups' turns.
     schedule: Schedule,
+    groups: Groups,
+    ages: Ages,
+    /// Sequence numbers, by target partition and serial.
+    outbox: BTreeMap<(u64, u64), u64>,
 }
 
 impl Partition {
@@ -41,18 +68,21 @@ impl Partition {
         &self.settings
     }
 
-    /// Call this before `advance`, so that a longer retention saves what it can.
-    pub fn configure(&mut self, settings: Settings) {
-        if settings.version > self.settings.version {
-            self.settings = settings;
-        }
-    }
-
     /// Does whatever has fallen due. Time never runs backwards, whatever a new leader's clock says.
-    pub fn advance(&mut self, now: Millis) {
+    /// Newer settings take effect first, so that a longer retention saves what it can.
+    pub fn advance(&mut self, now: Millis, settings: Option<Settings>) {
         self.now = self.now.max(now);
+        if let Some(settings) = settings.filter(|it| it.version > self.settings.version) {
+            let former = std::mem::replace(&mut self.settings, settings);
+            if let Some((former, fifo)) = former.fifo.zip(self.settings.fifo) {
+                self.keep_former_scope(former, fifo);
+                self.delay_stored_messages(former, fifo);
+            }
+        }
         self.expire_old_messages();
         self.release_due_messages();
+        self.sent.forget_old(self.now);
+        self.attempts.forget_old(self.now);
     }
 
     /// `timestamp` is the wall clock, which clients see and which decides nothing.
@@ -67,8 +97,11 @@ impl Partition {
                 verdicts(changes, |change| self.change_visibility(change))
             }
             Kind::UndoReceive(undo) => verdicts(undo.receipts, |receipt| self.undo(receipt)),
-            Kind::Purge(Purge {}) => self.purge(),
+            Kind::Purge(purge) => self.purge(purge.mode()),
             Kind::Count(Count {}) => outcome::Kind::Counts(self.schedule.counts()),
+            Kind::Accept(accept) => self.accept(accept),
+            Kind::Settle(settle) => self.settle(settle),
+            Kind::Redrive(redrive) => outcome::Kind::RedriveProgress(self.redrive(redrive)),
         }
     }
 
@@ -78,11 +111,15 @@ impl Partition {
         match command {
             _ if deadlines.any(|deadline| deadline <= now) => None,
             command::Kind::Count(_) => Some(outcome::Kind::Counts(self.schedule.counts())),
-            command::Kind::Receive(_) => self.fruitless_receive(),
+            command::Kind::Receive(receive) => self.fruitless_receive(receive),
+            command::Kind::Redrive(step) => {
+                self.idle_redrive(step).map(outcome::Kind::RedriveProgress)
+            }
             _ => None,
         }
     }
 
+    /// Whether the message's payload is still needed.
     pub fn holds(&self, sequence: u64) -> bool {
         self.messages.contains(sequence)
     }
@@ -92,35 +129,53 @@ impl Partition {
         self.messages.payload(sequence)
     }
 
-    fn send(&mut self, send: Send) -> outcome::Kind {
-        for NewMessage { payload, delay_seconds } in send.messages {
-            let sequence = self.next_sequence;
-            self.next_sequence += 1;
-            self.messages.insert(sequence, self.now, payload);
-            if delay_seconds > 0 {
-                self.messages.history_mut(sequence).hidden_until = self.after(delay_seconds);
-            }
-            self.enlist(sequence);
-        }
-        outcome::Kind::Done(Done {})
+    fn is_fifo(&self) -> bool {
+        self.settings.fifo.is_some()
     }
 
-    /// Any receipt deletes a standard message, however old it is.
-    fn delete(&mut self, receipt: Receipt) -> Verdict {
-        if !self.holds(receipt.sequence) {
-            return Verdict::Gone;
+    /// Stores a message at the end of the queue.
+    fn add(&mut self, payload: Bytes, group: u64, history: History) -> u64 {
+        let sequence = self.next_sequence;
+        self.next_sequence += 1;
+        self.messages.insert(sequence, self.now, group, payload);
+        if history != History::default() {
+            *self.messages.history_mut(sequence) = history;
         }
-        self.remove(receipt.sequence);
-        Verdict::Applied
+        self.enter(sequence);
+        sequence
     }
 
     fn remove(&mut self, sequence: u64) {
-        self.delist(sequence);
+        self.leave(sequence);
         self.messages.remove(sequence);
+    }
+
+    /// Makes a stored message part of the queue.
+    fn enter(&mut self, sequence: u64) {
+        self.ages.insert(sequence, self.messages.history(sequence));
+        self.groups.join(self.messages.group(sequence), sequence, self.is_fifo());
+        self.enlist(sequence);
+    }
+
+    fn leave(&mut self, sequence: u64) {
+        self.delist(sequence);
+        self.groups.leave(self.messages.group(sequence), sequence);
+        self.ages.remove(sequence, self.messages.history(sequence));
     }
 
     fn after(&self, seconds: u32) -> Millis {
         self.now + millis(seconds)
+    }
+}
+
+impl Route {
+    /// A group always takes the same partition, which keeps its order. Others spread by `otherwise`.
+    pub fn index_for(group: u64, otherwise: u64, partitions: usize) -> usize {
+        ((if group == 0 { otherwise } else { group }) % partitions as u64) as usize
+    }
+
+    fn partition_for(&self, group: u64, sequence: u64) -> u64 {
+        self.partitions[Self::index_for(group, sequence, self.partitions.len())]
     }
 }
 
@@ -132,6 +187,8 @@ fn verdicts<T>(items: Vec<T>, judge: impl FnMut(T) -> Verdict) -> outcome::Kind 
     let verdicts = items.into_iter().map(judge).map(i32::from).collect();
     outcome::Kind::Verdicts(Verdicts { verdicts })
 }
+
+const DONE: outcome::Kind = outcome::Kind::Done(Done {});
 
 impl From<Refusal> for outcome::Kind {
     fn from(refusal: Refusal) -> Self {

@@ -28,6 +28,8 @@ struct Slots {
     live: u64,
     /// One for each bit of `live`.
     sent_at: Vec<Millis>,
+    /// Likewise, except that messages after the last one with a group may be left out.
+    groups: Vec<u64>,
 }
 
 impl Slots {
@@ -56,10 +58,30 @@ impl Messages {
         self.pages.get(&page).is_some_and(|slots| slots.live & bit != 0)
     }
 
-    /// The sequence number and send time of the first message.
-    pub(crate) fn oldest(&self) -> Option<(u64, Millis)> {
-        let (&page, slots) = self.pages.first_key_value()?;
-        Some((sequences(page, slots.live).next()?, slots.sent_at[0]))
+    /// The live messages from `first` on, in order.
+    pub(crate) fn starting_at(&self, first: u64) -> impl Iterator<Item = u64> {
+        let pages = self.pages.range(first / PAGE_SIZE..);
+        pages.flat_map(|(&page, slots)| sequences(page, slots.live)).filter(move |&it| it >= first)
+    }
+
+    /// The live messages that were sent at `time` or later, and perhaps a few before.
+    pub(crate) fn sent_since(&self, time: Millis) -> impl Iterator<Item = u64> {
+        let is_older = |slots: &Slots| slots.sent_at.last().is_some_and(|&last| last < time);
+        let older = self.pages.iter().rev().find(|(_, slots)| is_older(slots));
+        self.starting_at(older.map_or(0, |(page, _)| (page + 1) * PAGE_SIZE))
+    }
+
+    pub(crate) fn sent_at(&self, sequence: u64) -> Millis {
+        let (page, bit) = locate(sequence);
+        let slots = &self.pages[&page];
+        slots.sent_at[slots.position(bit)]
+    }
+
+    /// 0 if it has none.
+    pub(crate) fn group(&self, sequence: u64) -> u64 {
+        let (page, bit) = locate(sequence);
+        let slots = &self.pages[&page];
+        slots.groups.get(slots.position(bit)).copied().unwrap_or_default()
     }
 
     pub(crate) fn payload(&self, sequence: u64) -> Option<&Bytes> {
@@ -81,10 +103,14 @@ impl Messages {
     }
 
     /// `sequence` must be higher than any before.
-    pub(crate) fn insert(&mut self, sequence: u64, sent_at: Millis, payload: Bytes) {
+    pub(crate) fn insert(&mut self, sequence: u64, sent_at: Millis, group: u64, payload: Bytes) {
         let (page, bit) = locate(sequence);
         let slots = self.pages.entry(page).or_default();
         slots.live |= bit;
+        if group != 0 {
+            slots.groups.resize(slots.sent_at.len(), 0);
+            slots.groups.push(group);
+        }
         slots.sent_at.push(sent_at);
         self.payloads.insert(sequence, payload);
         self.unsaved.pages.insert(page);
@@ -96,12 +122,16 @@ impl Messages {
             panic!("message {sequence} is not live");
         };
         let slots = entry.get_mut();
-        slots.sent_at.remove(slots.position(bit));
+        let position = slots.position(bit);
+        slots.sent_at.remove(position);
+        if position < slots.groups.len() {
+            slots.groups.remove(position);
+        }
         slots.live &= !bit;
         match slots.sent_at.len() {
             0 => drop(entry.remove()),
             // A straggler should not hold on to a whole page.
-            1 => slots.sent_at.shrink_to_fit(),
+            1 => [&mut slots.sent_at, &mut slots.groups].into_iter().for_each(Vec::shrink_to_fit),
             _ => {}
         }
         self.forget_history(sequence);
@@ -148,7 +178,7 @@ impl Messages {
             *time += previous;
             previous = *time;
         }
-        self.pages.insert(page, Slots { live: record.live, sent_at });
+        self.pages.insert(page, Slots { live: record.live, sent_at, groups: record.groups });
         let sequence = |position| page * PAGE_SIZE + u64::from(position);
         let histories = record.histories.into_iter();
         self.histories.extend(histories.map(|(position, it)| (sequence(position), it)));
@@ -165,6 +195,7 @@ impl Messages {
             live: slots.live,
             sent_at_steps: steps.collect(),
             histories: histories.collect(),
+            groups: slots.groups.clone(),
         })
     }
 }

@@ -1,9 +1,42 @@
-//! The two ways a message leaves without being deleted: by age, and by purge.
+//! The two ways a message leaves without being deleted or moved: by age, and by purge.
 
+use std::collections::BTreeSet;
+
+use crate::sequence_set::SequenceSet;
 use crate::visibility::Schedule;
-use crate::{Done, Millis, Partition, Refusal, millis, outcome};
+use crate::{DONE, History, Millis, Partition, PurgeMode, Refusal, millis, outcome};
 
 const SECONDS_BETWEEN_PURGES: u32 = 60;
+
+/// The queue's messages in the order in which they expire.
+#[derive(Debug, Default)]
+pub(crate) struct Ages {
+    /// Retained from their send, and so already in order.
+    as_sent: SequenceSet,
+    /// Scheduled jobs and dead letters.
+    others: BTreeSet<(Millis, u64)>,
+}
+
+impl Ages {
+    pub(crate) fn insert(&mut self, sequence: u64, history: Option<&History>) {
+        match history.and_then(|history| history.retained_from) {
+            Some(from) => _ = self.others.insert((from, sequence)),
+            None => self.as_sent.insert(sequence),
+        }
+    }
+
+    pub(crate) fn remove(&mut self, sequence: u64, history: Option<&History>) {
+        match history.and_then(|history| history.retained_from) {
+            Some(from) => _ = self.others.remove(&(from, sequence)),
+            None => self.as_sent.remove(sequence),
+        }
+    }
+
+    fn firsts(&self, sent_at: impl Fn(u64) -> Millis) -> impl Iterator<Item = (Millis, u64)> {
+        let as_sent = self.as_sent.first().map(|sequence| (sent_at(sequence), sequence));
+        as_sent.into_iter().chain(self.others.first().copied())
+    }
+}
 
 impl Partition {
     /// When the oldest message outlives the retention period.
@@ -19,19 +52,36 @@ impl Partition {
         }
     }
 
-    pub(crate) fn purge(&mut self) -> outcome::Kind {
-        if self.purged_at.is_some_and(|at| self.now < at + millis(SECONDS_BETWEEN_PURGES)) {
-            return Refusal::PurgeInProgress.into();
+    pub(crate) fn purge(&mut self, mode: PurgeMode) -> outcome::Kind {
+        let is_recent =
+            self.purged_at.is_some_and(|at| self.now < at + millis(SECONDS_BETWEEN_PURGES));
+        match mode {
+            PurgeMode::UnlessRecent | PurgeMode::OnlyCheck if is_recent => {
+                return Refusal::PurgeInProgress.into();
+            }
+            PurgeMode::OnlyCheck => return DONE,
+            PurgeMode::UnlessRecent | PurgeMode::Always => self.purged_at = Some(self.now),
         }
-        self.purged_at = Some(self.now);
-        self.messages.clear();
-        self.schedule = Schedule::default();
-        outcome::Kind::Done(Done {})
+        self.sent.forget_all();
+        self.attempts.forget_all();
+        if self.outbox.is_empty() {
+            self.messages.clear();
+            self.groups.clear();
+            (self.schedule, self.ages) = (Schedule::default(), Ages::default());
+        }
+        // What is in the outbox belongs to another queue already, and must outlive the purge.
+        while let Some((_, sequence)) = self.first_to_expire() {
+            self.remove(sequence);
+        }
+        DONE
     }
 
     fn first_to_expire(&self) -> Option<(Millis, u64)> {
         // Without settings the period is unknown, not zero.
-        let (sequence, sent_at) = self.messages.oldest().filter(|_| self.settings.version > 0)?;
-        Some((sent_at + millis(self.settings.retention_seconds), sequence))
+        let seconds =
+            if self.settings.version == 0 { u32::MAX } else { self.settings.retention_seconds };
+        let (from, sequence) =
+            self.ages.firsts(|sequence| self.messages.sent_at(sequence)).min()?;
+        Some((from + millis(seconds), sequence))
     }
 }

@@ -24,35 +24,26 @@ pub(crate) fn sequences(page: u64, mut word: u64) -> impl Iterator<Item = u64> {
 #[derive(Debug, Default)]
 pub(crate) struct SequenceSet {
     words: BTreeMap<u64, u64>,
-    len: u64,
 }
 
 impl SequenceSet {
-    pub(crate) fn len(&self) -> u64 {
-        self.len
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = u64> {
-        self.words.iter().flat_map(|(&page, &word)| sequences(page, word))
+    pub(crate) fn first(&self) -> Option<u64> {
+        let (&page, &word) = self.words.first_key_value()?;
+        sequences(page, word).next()
     }
 
     pub(crate) fn insert(&mut self, sequence: u64) {
         let (page, bit) = locate(sequence);
-        let word = self.words.entry(page).or_default();
-        self.len += u64::from(*word & bit == 0);
-        *word |= bit;
+        *self.words.entry(page).or_default() |= bit;
     }
 
-    /// Whether it was there.
-    pub(crate) fn remove(&mut self, sequence: u64) -> bool {
+    pub(crate) fn remove(&mut self, sequence: u64) {
         let (page, bit) = locate(sequence);
-        let Entry::Occupied(mut word) = self.words.entry(page) else { return false };
-        let present = word.get() & bit != 0;
-        self.len -= u64::from(present);
-        *word.get_mut() &= !bit;
-        if *word.get() == 0 {
-            word.remove();
+        if let Entry::Occupied(mut word) = self.words.entry(page) {
+            *word.get_mut() &= !bit;
+            if *word.get() == 0 {
+                word.remove();
+            }
         }
-        present
     }
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use ferryq_catalog::{Catalog, Outcome, Queue, change};
-use ferryq_queue::{Counts, Delivery, NewMessage, Receipt, Receive, Verdict, VisibilityChange};
+use ferryq_catalog::{Catalog, MoveTask, Outcome, Queue, change};
+use ferryq_queue::{Counts, Delivery, NewMessage, Receipt, Receive, SequencedMessage, Verdict, VisibilityChange};
 use parking_lot::MappedRwLockReadGuard;
 
 /// Every method that writes returns only once a majority has the write on disk, and retries
@@ -27,7 +27,13 @@ pub trait Backend: Send + Sync + 'static {
     /// Returns once every reachable node, this one included, has applied the change.
     async fn change_catalog(&self, change: change::Kind) -> Result<Outcome, Fault>;
 
-    async fn send(&self, queue: &Queue, messages: Vec<NewMessage>) -> Result<(), Fault>;
+    /// A FIFO queue answers for each message in order, with the index of the partition that its
+    /// group belongs to. A standard queue answers with nothing.
+    async fn send(
+        &self,
+        queue: &Queue,
+        messages: Vec<NewMessage>,
+    ) -> Result<Vec<(usize, SequencedMessage)>, Fault>;
 
     /// Waits up to `wait` for a message. Dropping the future gives back whatever it had taken.
     async fn receive(
@@ -48,6 +54,10 @@ pub trait Backend: Send + Sync + 'static {
     async fn purge(&self, queue: &Queue) -> Result<(), Fault>;
 
     async fn count(&self, queue: &Queue) -> Result<Counts, Fault>;
+
+    /// How many messages an active move task has moved. The first call fixes which messages the
+    /// task is about, so make one before telling a client that it has started.
+    async fn moved_so_far(&self, queue: &Queue, task: &MoveTask) -> Result<u64, Fault>;
 }
 
 /// What one receive took, all from one partition.
@@ -64,4 +74,5 @@ pub enum Fault {
     QueueDeleted,
     PurgeInProgress,
     TooManyInFlight,
+    AttemptNotRepeatable,
 }

@@ -8,9 +8,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferryq_queue::Millis;
+use ferryq_queue::{Millis, Settings, outcome};
 use ferryq_raft::Role;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::FuturesOrdered;
 use futures_util::{FutureExt, StreamExt};
 use prost::Message;
@@ -19,11 +19,12 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::HostedPartition;
 use super::machine::Effect;
-use super::payloads::Payloads;
+use super::mover::offer_outbox;
+use super::payloads::{Answer, Payloads};
 use super::waiting::{Flow, Request, Waiting};
 use crate::clock::timestamp;
 use crate::node::Node;
-use crate::proto::{PartitionEntry, RequestId};
+use crate::proto::{PartitionEntry, RequestId, Wait};
 use crate::router::COMMIT_LIMIT;
 
 const UNCOMMITTED_ENTRIES: usize = 2;
@@ -31,6 +32,10 @@ const UNCOMMITTED_ENTRIES: usize = 2;
 const EXPIRY_GRACE_MILLIS: Millis = 1000;
 /// How soon a leader looks again whether it has its majority.
 const RECHECK: Duration = Duration::from_millis(500);
+/// A client that looks into the dead-letter queue right after a receive expects the message there.
+const HOLD_FOR_DEAD_LETTERS: Duration = Duration::from_secs(2);
+/// A watcher that was told may claim elsewhere, and then the next must be told.
+const TELL_AGAIN: Duration = Duration::from_millis(20);
 
 pub(super) enum Order {
     Submit(Request),
@@ -47,8 +52,15 @@ pub(super) struct Driver {
     /// The requests of each entry in `commits`, in the same order.
     proposed: VecDeque<(Vec<Request>, Flow)>,
     commits: FuturesOrdered<BoxFuture<'static, Option<Vec<Effect>>>>,
+    /// Receives that dead-lettered a message, with when to stop waiting for it to arrive.
+    held: VecDeque<(Instant, Answer)>,
     payloads: Payloads,
+    mover: Chore,
+    move_task: Chore,
 }
+
+/// Work that only a leader does, and that ends with its leadership.
+type Chore = Option<BoxFuture<'static, ()>>;
 
 impl Driver {
     pub(super) fn new(node: Arc<Node>, hosted: Arc<HostedPartition>) -> Self {
@@ -60,6 +72,9 @@ impl Driver {
             waiting: Waiting::default(),
             proposed: VecDeque::new(),
             commits: FuturesOrdered::new(),
+            held: VecDeque::new(),
+            mover: None,
+            move_task: None,
         }
     }
 
@@ -80,6 +95,8 @@ impl Driver {
                 // The role can lag the vote.
                 Some(()) = elections.next() => look_again = Some(Instant::now() + RECHECK / 10),
                 () = node.host.room(), if is_held_back => {}
+                Some(()) = OptionFuture::from(self.mover.as_mut()) => self.mover = None,
+                Some(()) = OptionFuture::from(self.move_task.as_mut()) => self.move_task = None,
                 () = &mut removed => return,
             }
             orders.extend(std::iter::from_fn(|| inbox.try_recv().ok()));
@@ -99,57 +116,91 @@ impl Driver {
             tracing::info!("leading partition {}", self.hosted.label(&self.node));
         }
         let (is_current, now) = (self.hosted.group.is_current(), self.node.clock.now());
-        orders.drain(..).for_each(|order| self.obey(order, is_current, now));
+        let settings = self.hosted.newer_settings(&self.node);
+        let may_peek = is_current && settings.is_none();
+        orders.drain(..).for_each(|order| self.obey(order, may_peek, now));
         if !self.is_leading {
-            self.commits = FuturesOrdered::new();
+            (self.commits, self.mover, self.move_task) = (FuturesOrdered::new(), None, None);
             let proposed = self.proposed.drain(..).flat_map(|(requests, _)| requests);
-            proposed.chain(self.waiting.drain()).for_each(|it| it.caller.redirect(role));
+            let held = self.held.drain(..).map(|(_, (request, _))| request);
+            proposed
+                .chain(held)
+                .chain(self.waiting.drain())
+                .for_each(|it| it.caller.redirect(role));
             return None;
         }
 
         self.waiting.forget_unwanted(now);
-        while self.proposed.len() < UNCOMMITTED_ENTRIES && self.propose(is_current, now) {}
-        let recheck = Instant::now() + RECHECK;
-        if !self.proposed.is_empty() {
-            return None;
+        while self.proposed.len() < UNCOMMITTED_ENTRIES && self.propose(&settings, is_current, now)
+        {
         }
-        if !is_current {
+        self.start_chores();
+        let held_until = self.release_held();
+        if !is_current && self.proposed.is_empty() {
             self.waiting.drain_parked().for_each(|it| it.caller.redirect(role));
-            return Some(recheck);
         }
+
         let partition = &self.hosted.group.read().partition;
+        let taken = self.proposed.iter().map(|(_, flow)| flow.taken).sum();
+        let has_told = self.waiting.tell_watchers(partition.deliverable(0).saturating_sub(taken));
+        if !self.proposed.is_empty() {
+            return held_until;
+        }
         let expiry = partition.next_expiry().map(|at| at + EXPIRY_GRACE_MILLIS);
         let release = partition.next_release().filter(|_| self.waiting.has_parked());
-        let timers = expiry.into_iter().chain(release).map(|at| self.node.clock.instant_of(at));
+        let timers = expiry.into_iter().chain(release).filter(|_| is_current);
         let is_waited_on = self.waiting.has_parked() || self.waiting.has_sends();
-        timers.chain(is_waited_on.then_some(recheck)).min()
+        let soon = if has_told { TELL_AGAIN } else { RECHECK };
+        let recheck = (is_waited_on || !is_current).then(|| Instant::now() + soon);
+        timers.map(|at| self.node.clock.instant_of(at)).chain(recheck).chain(held_until).min()
     }
 
-    fn obey(&mut self, order: Order, is_current: bool, now: Millis) {
+    fn obey(&mut self, order: Order, may_peek: bool, now: Millis) {
         match order {
-            Order::Submit(request) if !is_current || request.is_retry => self.waiting.push(request),
+            Order::Submit(it) if !may_peek || it.is_retry || it.wait == Wait::ToTell => {
+                self.waiting.push(it)
+            }
             Order::Submit(request) => {
                 let outcome = self.hosted.group.read().partition.peek(&request.command, now);
                 match outcome {
                     None => self.waiting.push(request),
-                    Some(_) if request.wait => self.waiting.park(request),
+                    Some(_) if request.wait == Wait::ToClaim => self.waiting.park(request),
                     Some(outcome) => request.answer(outcome),
                 }
             }
             Order::Withdraw(id) => {
                 self.waiting.withdraw(id);
                 let proposed = self.proposed.iter_mut().flat_map(|(requests, _)| requests);
-                proposed
-                    .filter(|request| request.id == id)
-                    .for_each(|request| request.wait = false);
+                proposed.filter(|it| it.id == id).for_each(|it| it.wait = Wait::Never);
             }
             Order::Reconsider => {}
         }
     }
 
+    fn start_chores(&mut self) {
+        let has_outbox = self.hosted.group.read().partition.outbox_targets().next().is_some();
+        if has_outbox && self.mover.is_none() {
+            self.mover = Some(offer_outbox(self.node.clone(), self.hosted.clone()).boxed());
+        }
+        if self.move_task.is_none() {
+            self.move_task = self.node.move_task_driven_by(self.hosted.id).map(FutureExt::boxed);
+        }
+    }
+
+    /// Answers the held receives that need wait no longer, and says when the next one's time is up.
+    fn release_held(&mut self) -> Option<Instant> {
+        let is_free = |(until, (_, outcome)): &mut (Instant, Answer)| {
+            self.hosted.group.read().partition.has_settled(dead_lettered_through(outcome))
+                || *until <= Instant::now()
+        };
+        while let Some((_, answer)) = self.held.pop_front_if(is_free) {
+            self.payloads.answer(vec![answer]);
+        }
+        self.held.front().map(|&(until, _)| until)
+    }
+
     /// Whether there was anything to propose.
-    fn propose(&mut self, is_current: bool, now: Millis) -> bool {
-        let settings = self.hosted.newer_settings(&self.node);
+    fn propose(&mut self, settings: &Option<Settings>, is_current: bool, now: Millis) -> bool {
         let is_idle = is_current && self.proposed.is_empty();
         let machine = self.hosted.group.read();
         let is_due = |at: Option<Millis>| is_idle && at.is_some_and(|at| at <= now);
@@ -164,13 +215,18 @@ impl Driver {
         let available = |sent| if is_current { available(sent) } else { 0 };
         let (mut requests, flow) = self.waiting.pack(self.node.host.has_room(), now, available);
         drop(machine);
-        let has_chores = has_expired || has_released || (is_idle && settings.is_some());
-        if requests.is_empty() && !has_chores {
+        let is_needed = has_expired || has_released || (is_idle && settings.is_some());
+        if requests.is_empty() && !is_needed {
             return false;
         }
 
         let for_log = requests.iter_mut().map(Request::take_for_log).collect();
-        let entry = PartitionEntry { now, timestamp: timestamp(), settings, requests: for_log };
+        let entry = PartitionEntry {
+            now,
+            timestamp: timestamp(),
+            settings: settings.clone(),
+            requests: for_log,
+        };
         let (hosted, data) = (self.hosted.clone(), entry.encode_to_vec().into());
         let commit = async move {
             let effects = timeout(COMMIT_LIMIT, hosted.group.propose(data)).await.ok()?.ok();
@@ -194,13 +250,26 @@ impl Driver {
         let mut answers = Vec::with_capacity(requests.len());
         for (request, effect) in requests.into_iter().zip(effects) {
             match effect {
-                Effect::FoundNothing(_) if request.wait => self.waiting.park(request),
+                Effect::FoundNothing(_) if request.wait == Wait::ToClaim => {
+                    self.waiting.park(request)
+                }
                 Effect::Final(outcome) | Effect::FoundNothing(outcome) => {
-                    answers.push((request, outcome))
+                    if dead_lettered_through(&outcome) == 0 {
+                        answers.push((request, outcome));
+                    } else {
+                        self.held.push_back((
+                            Instant::now() + HOLD_FOR_DEAD_LETTERS,
+                            (request, outcome),
+                        ));
+                    }
                 }
                 Effect::Abandoned => {}
             }
         }
         self.payloads.answer(answers);
     }
+}
+
+fn dead_lettered_through(outcome: &outcome::Kind) -> u64 {
+    if let outcome::Kind::Received(received) = outcome { received.dead_lettered_through } else { 0 }
 }

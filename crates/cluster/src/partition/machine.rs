@@ -28,10 +28,7 @@ impl Machine for PartitionMachine {
     fn apply(&mut self, data: Bytes) -> Self::Reply {
         let entry =
             PartitionEntry::decode(data).expect("a partition's log holds partition entries");
-        if let Some(settings) = entry.settings {
-            self.partition.configure(settings);
-        }
-        self.partition.advance(self.ledger.advance(entry.now));
+        self.partition.advance(self.ledger.advance(entry.now), entry.settings);
         let apply = |request| match request {
             PartitionRequest { id: Some(id), command: Some(Command { kind: Some(command) }) } => {
                 self.apply_once(id, command, entry.timestamp)

@@ -2,13 +2,14 @@
 
 mod driver;
 mod machine;
+mod mover;
 mod payloads;
 mod waiting;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ferryq_queue::{Command, Settings};
+use ferryq_queue::{Command, DeadLetter, Fifo, Settings};
 use ferryq_raft::{Group, GroupId};
 use tokio::sync::mpsc;
 
@@ -17,6 +18,7 @@ use machine::PartitionMachine;
 pub(crate) use payloads::READ_AHEAD_BUFFERS;
 use waiting::Request;
 
+use crate::move_tasks::route_to;
 use crate::node::{Caller, Node};
 use crate::proto::{PartitionRequest, RequestId, Submit};
 
@@ -37,7 +39,7 @@ impl HostedPartition {
     }
 
     pub(crate) fn submit(&self, submit: Submit, caller: Caller) {
-        let Submit { request, wait, is_retry, .. } = submit;
+        let (wait, is_retry, request) = (submit.wait(), submit.is_retry, submit.request);
         // What this version cannot apply must not reach the log.
         if let Some(PartitionRequest {
             id: Some(id),
@@ -70,9 +72,21 @@ impl HostedPartition {
         let version = self.group.read().partition.settings().version;
         let catalog = node.catalog();
         let queue = catalog.queue_of_partition(self.id).filter(|queue| queue.version > version)?;
+        let settings = queue.settings();
+        let fifo = settings.fifo.map(|fifo| Fifo {
+            delay_seconds: settings.delay_seconds,
+            deduplicate_per_group: fifo.deduplicate_per_group,
+        });
+        let dead_letter = settings.redrive_policy.as_ref().zip(catalog.dead_letter_queue(queue));
+        let dead_letter = dead_letter.map(|(policy, target)| DeadLetter {
+            max_receive_count: policy.max_receive_count,
+            route: Some(route_to(target)),
+        });
         Some(Settings {
             version: queue.version,
-            retention_seconds: queue.settings().retention_seconds,
+            retention_seconds: settings.retention_seconds,
+            fifo,
+            dead_letter,
         })
     }
 

@@ -20,7 +20,7 @@ pub(crate) const READ_AHEAD_BUFFERS: usize = 32;
 const READ_AHEAD_BYTES: usize = 1 << 20;
 const READER_IDLE: Duration = Duration::from_secs(1);
 
-type Answer = (Request, outcome::Kind);
+pub(super) type Answer = (Request, outcome::Kind);
 
 pub(super) struct Payloads {
     node: Arc<Node>,

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use ferryq_queue::{Command, Millis, Outcome, Received, command, outcome};
 
 use crate::node::Caller;
-use crate::proto::{PartitionRequest, RequestId, reply};
+use crate::proto::{PartitionRequest, RequestId, Wait, reply};
 
 /// An entry is closed once its messages come to this.
 const ENTRY_BYTES: usize = 1 << 20;
@@ -14,8 +14,7 @@ const ENTRY_REQUESTS: usize = 4096;
 pub(super) struct Request {
     pub(super) id: RequestId,
     pub(super) command: command::Kind,
-    /// Whether to park it if it is a receive that finds nothing.
-    pub(super) wait: bool,
+    pub(super) wait: Wait,
     pub(super) is_retry: bool,
     pub(super) caller: Caller,
 }
@@ -23,6 +22,18 @@ pub(super) struct Request {
 impl Request {
     pub(super) fn answer(self, outcome: outcome::Kind) {
         self.caller.reply(reply::Kind::Outcome(Outcome { kind: Some(outcome) }));
+    }
+
+    fn answer_empty(self) {
+        self.answer(outcome::Kind::Received(Received::default()));
+    }
+
+    fn max_messages(&self) -> u64 {
+        if let command::Kind::Receive(receive) = self.command {
+            receive.max_messages.into()
+        } else {
+            0
+        }
     }
 
     fn is_wanted(&self, now: Millis) -> bool {
@@ -52,6 +63,8 @@ pub(super) struct Waiting {
     sends: VecDeque<Request>,
     others: VecDeque<Request>,
     parked: VecDeque<Request>,
+    /// Long polls of a queue with several partitions, which claim from one only when told to.
+    watching: VecDeque<Request>,
 }
 
 impl Waiting {
@@ -60,12 +73,13 @@ impl Waiting {
     }
 
     pub(super) fn has_parked(&self) -> bool {
-        !self.parked.is_empty()
+        !self.parked.is_empty() || !self.watching.is_empty()
     }
 
     pub(super) fn push(&mut self, request: Request) {
         match request.command {
-            command::Kind::Send(_) => self.sends.push_back(request),
+            command::Kind::Send(_) | command::Kind::Accept(_) => self.sends.push_back(request),
+            _ if request.wait == Wait::ToTell => self.watching.push_back(request),
             _ => self.others.push_back(request),
         }
     }
@@ -76,24 +90,38 @@ impl Waiting {
 
     /// Ends a long poll. The oldest end first, so the search is short.
     pub(super) fn withdraw(&mut self, id: RequestId) {
-        let parked = self.parked.iter().position(|request| request.id == id);
-        if let Some(request) = parked.and_then(|at| self.parked.remove(at)) {
-            request.answer(outcome::Kind::Received(Received::default()));
-        } else if let Some(request) = self.others.iter_mut().find(|request| request.id == id) {
-            request.wait = false;
+        for line in [&mut self.parked, &mut self.watching] {
+            let place = line.iter().position(|request| request.id == id);
+            if let Some(request) = place.and_then(|place| line.remove(place)) {
+                return request.answer_empty();
+            }
         }
+        self.others.iter_mut().filter(|it| it.id == id).for_each(|it| it.wait = Wait::Never);
+    }
+
+    /// Tells as many watchers as it takes to claim `available` messages. Whether any was told.
+    pub(super) fn tell_watchers(&mut self, mut available: u64) -> bool {
+        let before = self.watching.len();
+        while available > 0
+            && let Some(request) = self.watching.pop_front()
+        {
+            available = available.saturating_sub(request.max_messages());
+            request.answer_empty();
+        }
+        self.watching.len() < before
     }
 
     pub(super) fn drain_parked(&mut self) -> impl Iterator<Item = Request> {
-        self.parked.drain(..)
+        self.parked.drain(..).chain(self.watching.drain(..))
     }
 
     pub(super) fn drain(&mut self) -> impl Iterator<Item = Request> {
-        self.sends.drain(..).chain(self.others.drain(..)).chain(self.parked.drain(..))
+        let Self { sends, others, parked, watching } = std::mem::take(self);
+        [sends, others, parked, watching].into_iter().flatten()
     }
 
     pub(super) fn forget_unwanted(&mut self, now: Millis) {
-        for line in [&mut self.sends, &mut self.parked] {
+        for line in [&mut self.sends, &mut self.parked, &mut self.watching] {
             while line.pop_front_if(|request| !request.is_wanted(now)).is_some() {}
         }
     }
@@ -112,8 +140,8 @@ impl Waiting {
             && bytes < ENTRY_BYTES
             && let Some(request) = self.sends.pop_front()
         {
+            bytes += request.command.encoded_len();
             if let command::Kind::Send(send) = &request.command {
-                bytes += send.messages.iter().map(|it| it.payload.len()).sum::<usize>();
                 flow.sent += send.messages.iter().filter(|it| it.delay_seconds == 0).count() as u64;
             }
             requests.push(request);
@@ -121,9 +149,7 @@ impl Waiting {
 
         let available = available(flow.sent);
         let mut add = |request: Request, flow: &mut Flow| {
-            if let command::Kind::Receive(receive) = request.command {
-                flow.taken = available.min(flow.taken + u64::from(receive.max_messages));
-            }
+            flow.taken = available.min(flow.taken + request.max_messages());
             requests.push(request);
         };
         for request in self.others.drain(..self.others.len().min(ENTRY_REQUESTS)) {

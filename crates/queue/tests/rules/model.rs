@@ -19,6 +19,7 @@ struct Message {
     first_received_at: Millis,
     received_at: Millis,
     lease: u64,
+    changed: bool,
 }
 
 /// One list in order of sending, searched from the start every time.
@@ -58,7 +59,7 @@ impl Model {
                     if message.receives == 0 {
                         message.first_received_at = now;
                     }
-                    message.receives += 1;
+                    (message.receives, message.changed) = (message.receives + 1, false);
                     (message.received_at, message.lease, message.hidden_until) =
                         (now, lease, hidden_until);
                     self.leases = lease;
@@ -69,7 +70,10 @@ impl Model {
                         payload: message.body.clone(),
                     }
                 });
-                outcome::Kind::Received(Received { deliveries: deliveries.collect() })
+                outcome::Kind::Received(Received {
+                    deliveries: deliveries.collect(),
+                    ..Default::default()
+                })
             }
             Kind::Delete(delete) => self.judge(delete.receipts, |messages, at, _| {
                 messages.remove(at);
@@ -80,12 +84,11 @@ impl Model {
                     panic!()
                 };
                 self.judge(Vec::from_iter(receipt), |messages, at, _| match &mut messages[at] {
-                    Message { receives: 0, .. } => Verdict::Gone,
                     it if after(visibility_seconds) > it.received_at + 43_200_000 => {
                         Verdict::BeyondVisibilityLimit
                     }
                     it => {
-                        it.hidden_until = after(visibility_seconds);
+                        (it.hidden_until, it.changed) = (after(visibility_seconds), true);
                         Verdict::Applied
                     }
                 })
@@ -96,7 +99,7 @@ impl Model {
                     return Verdict::Gone;
                 }
                 (message.receives, message.lease) = (message.receives - 1, 0);
-                if message.hidden_until == receipt.hidden_until {
+                if !message.changed {
                     message.hidden_until = 0;
                 }
                 Verdict::Applied
@@ -119,6 +122,7 @@ impl Model {
                 }
                 outcome::Kind::Counts(counts)
             }
+            other => unreachable!("{other:?} is not modelled"),
         }
     }
 
@@ -128,7 +132,10 @@ impl Model {
         act: impl Fn(&mut Vec<Message>, usize, Receipt) -> Verdict,
     ) -> outcome::Kind {
         let verdicts = receipts.into_iter().map(|receipt| {
-            let at = self.messages.iter().position(|it| it.sequence == receipt.sequence);
+            let at = self
+                .messages
+                .iter()
+                .position(|it| it.sequence == receipt.sequence && it.receives > 0);
             at.map_or(Verdict::Gone, |at| act(&mut self.messages, at, receipt)).into()
         });
         outcome::Kind::Verdicts(Verdicts { verdicts: verdicts.collect() })
@@ -136,10 +143,10 @@ impl Model {
 }
 
 fn new_message(body: String, delay_seconds: u32) -> NewMessage {
-    NewMessage { payload: body.into(), delay_seconds }
+    NewMessage { payload: body.into(), delay_seconds, ..Default::default() }
 }
 
-fn random_command(rng: &mut StdRng, receipts: &[Receipt]) -> Kind {
+pub fn random_command(rng: &mut StdRng, receipts: &[Receipt]) -> Kind {
     let seconds = *[0, 0, 1, 2, 30, 43_200].choose(rng).unwrap();
     let recent = &receipts[receipts.len().saturating_sub(40)..];
     let some: Vec<Receipt> = (0..3).filter_map(|_| recent.choose(rng).copied()).collect();
@@ -157,13 +164,14 @@ fn random_command(rng: &mut StdRng, receipts: &[Receipt]) -> Kind {
         (50..100, _) => Kind::Receive(Receive {
             max_messages: rng.random_range(1..=10),
             visibility_seconds: seconds,
+            ..Default::default()
         }),
         (100..150, _) => Kind::Delete(Delete { receipts: some }),
         (150..170, receipt @ Some(_)) => Kind::ChangeVisibility(ChangeVisibility {
             changes: vec![VisibilityChange { receipt, visibility_seconds: seconds }],
         }),
         (170..180, _) => Kind::UndoReceive(UndoReceive { receipts: some }),
-        (180, _) => Kind::Purge(Purge {}),
+        (180, _) => Kind::Purge(Purge::default()),
         _ => Kind::Count(Count {}),
     }
 }
@@ -179,11 +187,14 @@ fn a_partition_matches_the_model_however_often_it_is_checkpointed_and_restored()
         let restart_odds = [1, 5, 50, 400][seed as usize % 4];
         for step in 0..600 {
             if step % 200 == 0 {
-                let settings =
-                    Settings { version: step + 1, retention_seconds: rng.random_range(60..200) };
+                let settings = Settings {
+                    version: step + 1,
+                    retention_seconds: rng.random_range(60..200),
+                    ..Default::default()
+                };
                 model.retention = u64::from(settings.retention_seconds) * 1000;
-                steady.partition.configure(settings);
-                restarted.partition.configure(settings);
+                steady.partition.advance(now, Some(settings.clone()));
+                restarted.partition.advance(now, Some(settings));
             }
             now += [0, 0, 1, 499, 500, 1000, 3000].choose(rng).unwrap();
             let command = random_command(rng, &receipts);
@@ -217,7 +228,10 @@ fn backlog(messages: usize) -> Replica {
 }
 
 fn receive(replica: &mut Replica, max_messages: u32) -> outcome::Kind {
-    replica.run(Kind::Receive(Receive { max_messages, visibility_seconds: 30 }), 0)
+    replica.run(
+        Kind::Receive(Receive { max_messages, visibility_seconds: 30, ..Default::default() }),
+        0,
+    )
 }
 
 #[test]

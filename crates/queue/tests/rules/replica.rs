@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use ferryq_queue::{Millis, Partition, command, outcome};
+use ferryq_queue::{Accept, Arrival, Millis, Partition, command, outcome};
 
 #[derive(Default)]
 pub struct Replica {
@@ -16,7 +16,7 @@ impl Replica {
     /// Applies a command as a leader would, filling in payloads, and holds `peek` to its word.
     pub fn run(&mut self, command: command::Kind, now: Millis) -> outcome::Kind {
         let peeked = self.partition.peek(&command, now);
-        self.partition.advance(now);
+        self.partition.advance(now, None);
         let mut outcome = self.partition.apply(command, now);
         assert!(peeked.as_ref().is_none_or(|it| *it == outcome), "{peeked:?} is not {outcome:?}");
         if let outcome::Kind::Received(received) = &mut outcome {
@@ -29,6 +29,16 @@ impl Replica {
 
     pub fn payload(&self, sequence: u64) -> Bytes {
         self.partition.payload(sequence).unwrap_or_else(|| &self.payloads[&sequence]).clone()
+    }
+
+    /// What a mover would offer to `target`.
+    pub fn offer(&self, source: u64, target: u64) -> Accept {
+        let arrivals = self.partition.outbox(target).map(|item| Arrival {
+            payload: self.payload(item.sequence),
+            origin: if item.is_dead_letter { source } else { 0 },
+            ..item.arrival
+        });
+        Accept { source, arrivals: arrivals.collect() }
     }
 
     /// Returns how many keys it wrote or deleted.

@@ -1,9 +1,13 @@
 //! Runs each file in `tests/stories`. A line is a step, and the `>` lines after it are what the
 //! client must see. A step without any must show nothing. `restart` is implied after every step
 //! in a second run, so every story also tests checkpoints.
+//!
+//! A body such as `A:1` is in group `A`. Steps act on the queue that was last created, or named
+//! by `on`.
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use ferryq_queue::command::Kind;
 use ferryq_queue::*;
@@ -12,11 +16,32 @@ use crate::replica::Replica;
 
 #[derive(Default)]
 struct World {
-    replica: Replica,
+    /// By the hash of their name, which is also the id of their one partition.
+    queues: BTreeMap<u64, Queue>,
+    current: u64,
     now: Millis,
+    /// The body of each message id that was sent.
+    sent: Vec<String>,
+}
+
+#[derive(Default)]
+struct Queue {
+    replica: Replica,
     settings: Settings,
     /// Every receipt of each body, oldest first.
     receipts: BTreeMap<String, Vec<Receipt>>,
+}
+
+fn hash(text: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(text)
+}
+
+fn key(text: &str) -> Key {
+    Key { high: 0, low: hash(text) }
+}
+
+fn route(name: &str) -> Route {
+    Route { partitions: vec![hash(name)] }
 }
 
 /// The words of a step after its verb: `name=value` options, and the rest.
@@ -50,35 +75,63 @@ impl World {
         let mut words = Words { plain, options };
         let command = self.command(verb, &mut words);
         assert!(words.options.is_empty(), "unknown option in {line:?}");
-        let outcome = command.map(|command| self.replica.run(command, self.now));
+        let outcome = command.map(|command| self.run(self.current, command));
         outcome.map(|outcome| self.show(outcome)).unwrap_or_default()
     }
 
+    fn queue(&mut self) -> &mut Queue {
+        self.queues.get_mut(&self.current).unwrap()
+    }
+
+    fn run(&mut self, queue: u64, command: Kind) -> outcome::Kind {
+        self.queues.get_mut(&queue).unwrap().replica.run(command, self.now)
+    }
+
     fn command(&mut self, verb: &str, words: &mut Words) -> Option<Kind> {
-        Some(match verb {
-            "create" | "set" => {
-                self.settings.version += 1;
-                self.settings.retention_seconds = words.seconds("retention").unwrap_or(345_600);
-                self.replica.partition.configure(self.settings);
-                return None;
+        let name = words.plain.first().copied().unwrap_or("jobs");
+        match verb {
+            "create" => {
+                self.current = hash(name);
+                let fifo = name.ends_with(".fifo").then(Fifo::default);
+                let settings = Settings { retention_seconds: 345_600, fifo, ..Settings::default() };
+                self.queues.insert(self.current, Queue { settings, ..Queue::default() });
+                self.configure(words);
             }
-            "wait" => {
-                self.now += duration(words.plain[0]);
-                return None;
-            }
-            "rewind" => {
-                self.now -= duration(words.plain[0]);
-                return None;
-            }
+            "set" => self.configure(words),
+            "on" => self.current = hash(name),
+            "drop" => drop(self.queues.remove(&hash(name))),
+            "wait" => self.now += duration(name),
+            "rewind" => self.now -= duration(name),
+            // The mover dies between the two halves of its work.
+            "offer" => self.carry(false),
+            "carry" => self.carry(true),
+            _ => return Some(self.request(verb, words)),
+        }
+        None
+    }
+
+    fn request(&mut self, verb: &str, words: &mut Words) -> Kind {
+        match verb {
             "send" => {
-                let delay_seconds = words.seconds("delay").unwrap_or(0);
-                let message =
-                    |body: &&str| NewMessage { payload: body.to_string().into(), delay_seconds };
+                let (delay_seconds, id) =
+                    (words.seconds("delay").unwrap_or(0), words.options.remove("id"));
+                let message = |&body: &&str| {
+                    self.sent.push(body.into());
+                    NewMessage {
+                        payload: body.to_owned().into(),
+                        delay_seconds,
+                        group: body.split_once(':').map_or(0, |(group, _)| hash(group)),
+                        deduplication: Some(key(id.unwrap_or(body))),
+                        message_id: Some(Key { high: 0, low: self.sent.len() as u64 - 1 }),
+                    }
+                };
                 Kind::Send(Send { messages: words.plain.iter().map(message).collect() })
             }
             "receive" => Kind::Receive(Receive {
                 max_messages: words.number("max").unwrap_or(1),
                 visibility_seconds: words.seconds("visibility").unwrap_or(30),
+                attempt: words.options.remove("attempt").map(key),
+                only_repeat: false,
             }),
             "delete" => Kind::Delete(Delete { receipts: self.receipts(words) }),
             "undo" => Kind::UndoReceive(UndoReceive { receipts: self.receipts(words) }),
@@ -90,22 +143,76 @@ impl World {
                     changes: self.receipts(words).into_iter().map(change).collect(),
                 })
             }
-            "purge" => Kind::Purge(Purge {}),
+            "redrive" | "cancel" => Kind::Redrive(Redrive {
+                task: words.number("task").unwrap_or(1).into(),
+                max_messages: words.number("max").unwrap_or(100),
+                messages_per_second: words.number("rate").unwrap_or(0),
+                destination: words.options.remove("to").map(route),
+                origins: self
+                    .queues
+                    .keys()
+                    .map(|&id| (id, Route { partitions: vec![id] }))
+                    .collect(),
+                stop: verb == "cancel",
+            }),
+            "purge" => Kind::Purge(Purge::default()),
             "count" => Kind::Count(Count {}),
             _ => panic!("unknown step {verb:?}"),
-        })
+        }
+    }
+
+    fn configure(&mut self, words: &mut Words) {
+        let now = self.now;
+        let Queue { settings, replica, .. } = self.queue();
+        settings.version += 1;
+        settings.retention_seconds =
+            words.seconds("retention").unwrap_or(settings.retention_seconds);
+        if let Some(fifo) = &mut settings.fifo {
+            fifo.delay_seconds = words.seconds("delay").unwrap_or(fifo.delay_seconds);
+            let scope = words.options.remove("scope");
+            fifo.deduplicate_per_group =
+                scope.map_or(fifo.deduplicate_per_group, |it| it == "group");
+        }
+        if let Some(name) = words.options.remove("dead_letter") {
+            let policy =
+                |max_receive_count| DeadLetter { max_receive_count, route: Some(route(name)) };
+            settings.dead_letter = words.number("after").map(policy);
+        }
+        replica.partition.advance(now, Some(settings.clone()));
+    }
+
+    /// Does a mover's work for the current queue.
+    fn carry(&mut self, settles: bool) {
+        let source = self.current;
+        for target in self.queue().replica.partition.outbox_targets().collect::<Vec<_>>() {
+            let offer = self.queue().replica.offer(source, target);
+            let through_serial = offer.arrivals.last().unwrap().serial;
+            let give_back = !self.queues.contains_key(&target);
+            if !give_back {
+                self.run(target, Kind::Accept(offer));
+            }
+            if settles {
+                self.run(source, Kind::Settle(Settle { target, through_serial, give_back }));
+            }
+        }
     }
 
     /// The latest receipt of each named body, or with `handle=N` its Nth.
-    fn receipts(&self, words: &mut Words) -> Vec<Receipt> {
-        let nth = words.number("handle").map(|nth| nth as usize);
-        let all = words.plain.iter().map(|&body| &self.receipts[body]);
+    fn receipts(&mut self, words: &mut Words) -> Vec<Receipt> {
+        let (nth, queue) = (words.number("handle").map(|nth| nth as usize), &*self.queue());
+        let all = words.plain.iter().map(|&body| &queue.receipts[body]);
         all.map(|receipts| receipts[nth.unwrap_or(receipts.len()) - 1]).collect()
     }
 
     fn show(&mut self, outcome: outcome::Kind) -> Vec<String> {
         match outcome {
             outcome::Kind::Done(_) => vec![],
+            outcome::Kind::Sequenced(Sequenced { messages }) => {
+                let ids = messages.iter().map(|message| message.message_id.unwrap().low as usize);
+                let duplicates =
+                    ids.zip(self.sent.len() - messages.len()..).filter(|(id, own)| id != own);
+                duplicates.map(|(id, _)| format!("duplicate of {}", self.sent[id])).collect()
+            }
             outcome::Kind::Received(it) if it.deliveries.is_empty() => vec!["nothing".into()],
             outcome::Kind::Received(it) => {
                 it.deliveries.into_iter().map(|it| self.deliver(it)).collect()
@@ -118,13 +225,26 @@ impl World {
             outcome::Kind::Counts(Counts { visible, in_flight, delayed }) => {
                 vec![format!("visible={visible} in_flight={in_flight} delayed={delayed}")]
             }
+            outcome::Kind::RedriveProgress(it) => {
+                let notes = [
+                    (it.is_finished, " finished"),
+                    (it.lost_target, " lost_target"),
+                    (it.unknown_origin.is_some(), " unknown_origin"),
+                ];
+                let notes: String = notes.iter().filter(|note| note.0).map(|note| note.1).collect();
+                vec![format!("moved={} on_their_way={}{notes}", it.moved, it.on_their_way)]
+            }
             outcome::Kind::Refusal(it) => vec![format!("{:?}", Refusal::try_from(it).unwrap())],
         }
     }
 
     fn deliver(&mut self, delivery: Delivery) -> String {
         let body = String::from_utf8(delivery.payload.into()).unwrap();
-        self.receipts.entry(body.clone()).or_default().extend(delivery.receipt);
+        let receipts = self.queue().receipts.entry(body.clone()).or_default();
+        if receipts.last() == delivery.receipt.as_ref() {
+            return format!("{body} same_handle");
+        }
+        receipts.extend(delivery.receipt);
         match delivery.receive_count {
             1 => body,
             count => format!(
@@ -144,7 +264,7 @@ fn tell(name: &str, story: &str, restart: bool) {
         let expected: Vec<_> = expected.map(|(_, it)| &it[2..]).collect();
         assert_eq!(world.step(step), expected, "{name}:{number}: {step} (restarting: {restart})");
         if restart {
-            world.replica.restart();
+            world.queues.values_mut().for_each(|queue| queue.replica.restart());
         }
     }
 }

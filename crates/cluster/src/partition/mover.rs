@@ -1,0 +1,74 @@
+//! Carries a partition's outbox to its targets: offer in order, then settle.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use ferryq_queue::{Accept, Arrival, OutboxItem, Settle, command};
+use ferryq_raft::GroupId;
+use ferryq_service::moved;
+use futures_util::future::join_all;
+
+use super::HostedPartition;
+use crate::node::Node;
+
+const OFFER_ITEMS: usize = 500;
+const OFFER_BYTES: usize = 1 << 20;
+const PAUSE_AFTER_FAULT: Duration = Duration::from_millis(100);
+
+/// Makes one offer to each target. The driver calls it again while items remain.
+pub(super) async fn offer_outbox(node: Arc<Node>, source: Arc<HostedPartition>) {
+    let targets: Vec<_> = source.group.read().partition.outbox_targets().collect();
+    let offers = targets.into_iter().map(|target| offer(&node, &source, target));
+    if join_all(offers).await.contains(&None) {
+        tokio::time::sleep(PAUSE_AFTER_FAULT).await;
+    }
+}
+
+async fn offer(node: &Arc<Node>, source: &HostedPartition, target: GroupId) -> Option<()> {
+    let items: Vec<_> = source.group.read().partition.outbox(target).take(OFFER_ITEMS).collect();
+    let give_back = {
+        let catalog = node.catalog();
+        catalog.has_issued(target) && catalog.partition(target).is_none()
+    };
+    let mut through_serial = items.last()?.arrival.serial;
+    if !give_back {
+        let arrivals = load(node, source, items).await?;
+        through_serial = arrivals.last()?.serial;
+        node.execute(target, command::Kind::Accept(Accept { source: source.id, arrivals }))
+            .await
+            .ok()?;
+    }
+    let settle = command::Kind::Settle(Settle { target, through_serial, give_back });
+    node.execute(source.id, settle).await.ok().map(drop)
+}
+
+/// The first of the items, with their payloads. `None` if one was settled meanwhile.
+async fn load(
+    node: &Node,
+    source: &HostedPartition,
+    items: Vec<OutboxItem>,
+) -> Option<Vec<Arrival>> {
+    let queue = node.catalog().queue_of_partition(source.id)?.clone();
+    let (origin, mut arrivals, mut bytes) = (queue.origin(), Vec::new(), 0);
+    for OutboxItem { sequence, is_dead_letter, arrival } in items {
+        let payload = payload(source, sequence).await?;
+        bytes += payload.len();
+        arrivals.push(match is_dead_letter {
+            true => Arrival { payload: moved::dead_lettered(payload, &queue), origin, ..arrival },
+            false => Arrival { payload: moved::redriven(payload), ..arrival },
+        });
+        if bytes >= OFFER_BYTES {
+            break;
+        }
+    }
+    Some(arrivals)
+}
+
+async fn payload(source: &HostedPartition, sequence: u64) -> Option<Bytes> {
+    if let Some(recent) = source.group.read().partition.payload(sequence) {
+        return Some(recent.clone());
+    }
+    let only = std::iter::once(sequence..sequence + 1).collect();
+    source.group.read_blobs(only, 0).await.pop().map(|(_, payload)| payload)
+}
