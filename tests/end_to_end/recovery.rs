@@ -80,39 +80,53 @@ async fn messages_keep_their_state(stop: impl AsyncFn(&mut Cluster)) {
 
 #[tokio::test]
 async fn a_restarted_follower_catches_up_from_the_log() {
-    follower_catches_up(Cluster::of_three().await, async |_, _| {}).await;
+    let mut cluster = Cluster::of_three().await;
+    let (behind, messages) = leave_a_follower_behind(&mut cluster).await;
+    assert_copy_is_whole(&mut cluster, behind, messages).await;
+    assert!(!cluster[behind].has_logged(&["installed a snapshot"]));
 }
 
 #[tokio::test]
 async fn a_follower_behind_the_log_catches_up_from_a_snapshot() {
-    follower_catches_up(cluster_that_keeps_little_log().await, async |cluster, follower| {
-        cluster[follower].wait_for_log(&["installed a snapshot"]).await;
-    })
-    .await;
+    let mut cluster = cluster_that_keeps_little_log().await;
+    let (behind, messages) = leave_a_follower_behind(&mut cluster).await;
+
+    // A leader may hold on to entries that it was about to send. Its successor has purged them.
+    let (leader, _) = cluster.leader_and_followers("jobs").await;
+    cluster[leader].kill();
+    cluster[behind].start().await;
+    cluster[behind].queue("jobs").counts().await;
+    cluster[behind].wait_for_log(&["installed a snapshot"]).await;
+
+    assert_copy_is_whole(&mut cluster, behind, messages).await;
 }
 
-async fn follower_catches_up(mut cluster: Cluster, check_means: impl AsyncFn(&Cluster, usize)) {
+/// Kills a follower, deletes messages that it holds, and sends many more. Returns the follower and
+/// what the queue now holds.
+async fn leave_a_follower_behind(cluster: &mut Cluster) -> (usize, Vec<String>) {
     let mut messages = numbered("job", 130, LARGE);
     cluster[0].create_queue("jobs").await.send_all(&messages[..30]).await;
-    let (leader, [behind, other]) = cluster.leader_and_followers("jobs").await;
-    let queue = cluster[leader].queue("jobs");
-
-    // The follower holds messages that are deleted while it is away.
+    let (leader, [behind, _]) = cluster.leader_and_followers("jobs").await;
     cluster[behind].kill();
+
+    let queue = cluster[leader].queue("jobs");
     queue.delete(&queue.receive(20).await).await;
     queue.send_all(&messages[30..]).await;
-    cluster[behind].start().await;
-    check_means(&cluster, behind).await;
+    (behind, messages.split_off(20))
+}
 
-    // Only the follower and the leader get the last message. With the leader gone, the follower
-    // alone can be elected, so every body is read from its copy.
-    cluster[other].kill();
-    queue.send("last").await;
+/// Makes `node` the only one that can be elected, so that every body is read from its copy.
+async fn assert_copy_is_whole(cluster: &mut Cluster, node: usize, mut messages: Vec<String>) {
+    cluster.start().await;
+    let (stale, current) = ((node + 1) % 3, (node + 2) % 3);
+    cluster[stale].kill();
+    cluster[node].queue("jobs").send("last").await;
     messages.push("last".to_owned());
-    cluster[leader].kill();
-    cluster[other].start().await;
-    cluster[behind].queue("jobs").assert_drains_to(&messages[20..]).await;
-    assert_eq!(cluster.leader_and_followers("jobs").await.0, behind);
+    cluster[current].kill();
+    cluster[stale].start().await;
+
+    cluster[node].queue("jobs").assert_drains_to(&messages).await;
+    assert_eq!(cluster.leader_and_followers("jobs").await.0, node);
 }
 
 #[tokio::test]

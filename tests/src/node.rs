@@ -140,10 +140,14 @@ impl Node {
         str::from_utf8(&start).ok()?.strip_prefix("HTTP/1.1 ")?.parse().ok()
     }
 
-    /// Waits for a line in the log of this run that holds all the `phrases`.
+    /// Whether a line in the log of this run holds all the `phrases`.
+    pub fn has_logged(&self, phrases: &[&str]) -> bool {
+        self.log.last(phrases) >= Some(self.started)
+    }
+
     pub async fn wait_for_log(&self, phrases: &[&str]) {
         let what = format!("{} logs {phrases:?}", self.api_address);
-        eventually(&what, async || self.log.last(phrases) >= Some(self.started)).await;
+        eventually(&what, async || self.has_logged(phrases)).await;
     }
 
     /// `kill -9`.

@@ -30,6 +30,15 @@ def sqs(node, protocol):
     return Client(node, protocol)
 
 
+@pytest.fixture(autouse=True)
+def _delete_queues(node):
+    """Each test starts on a cluster without queues, though names stay barred for a minute."""
+    yield
+    sqs = Client(node, json_protocol)
+    for url in sqs.call("ListQueues").get("QueueUrls", []):
+        sqs.call("DeleteQueue", QueueUrl=url)
+
+
 @pytest.fixture
 def queue(sqs):
     return sqs.create()

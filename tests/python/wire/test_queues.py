@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nodes import ACCOUNT
-from wire import errors
+from wire import errors, json_protocol
 from wire.client import Client, unique_name
 
 
@@ -14,8 +14,9 @@ def listed(sqs, prefix, **parameters):
     return [url.rsplit("/", 1)[1] for url in reply.get("QueueUrls", [])], reply.get("NextToken")
 
 
-@pytest.mark.parametrize("name", ["x", "Az09_-", "n" * 80])
-def test_legal_names(sqs, name):
+@pytest.mark.parametrize("start", ["", "Az09_-", "n" * 79])
+def test_legal_names(sqs, protocol, start):
+    name = start + ("j" if protocol is json_protocol else "q")
     assert sqs.create(name).url.endswith(f"/{name}")
 
 
@@ -109,9 +110,9 @@ def test_listing_is_sorted_and_paged(sqs):
 
 
 def test_an_empty_prefix_matches_everything(sqs):
-    first = sqs.create("-")
-    assert sqs.call("ListQueues", QueueNamePrefix="")["QueueUrls"][0] == first.url
-    assert sqs.call("ListQueues")["QueueUrls"][0] == first.url
+    everything = {"QueueUrls": sorted(sqs.create().url for _ in range(2))}
+    assert sqs.call("ListQueues", QueueNamePrefix="") == everything
+    assert sqs.call("ListQueues") == everything
 
 
 def test_a_listing_without_matches_is_empty(sqs):
