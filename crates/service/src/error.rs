@@ -46,10 +46,10 @@ pub enum ErrorKind {
     ReceiptHandleIsInvalid,
     RequestTimeout,
     RequestTooLarge,
+    ResourceNotFound,
     ServiceUnavailable,
     SignatureDoesNotMatch,
     TooManyEntriesInBatchRequest,
-    UnsupportedOperation,
 }
 
 impl ErrorKind {
@@ -75,6 +75,11 @@ impl Error {
         Self::invalid(format!("{subject} is invalid. Reason: {reason}"))
     }
 
+    /// For the few errors that do not echo the value.
+    pub(crate) fn invalid_parameter(parameter: &str, reason: &str) -> Self {
+        Self::invalid(format!("Value for parameter {parameter} is invalid. Reason: {reason}"))
+    }
+
     pub(crate) fn no_such_queue() -> Self {
         ErrorKind::QueueDoesNotExist.with("The specified queue does not exist.")
     }
@@ -92,8 +97,8 @@ impl From<Fault> for Error {
             Fault::QueueDeleted => Self::no_such_queue(),
             Fault::TooManyInFlight => ErrorKind::OverLimit
                 .with("The queue has reached its limit of messages in flight. Delete some first."),
-            // Only a purge meets this, and it names the queue in its own error.
-            Fault::PurgeInProgress => Self::unexpected(fault),
+            // One action meets each of these, and has what its error must name.
+            Fault::PurgeInProgress | Fault::AttemptNotRepeatable => Self::unexpected(fault),
         }
     }
 }

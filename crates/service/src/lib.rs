@@ -9,13 +9,14 @@ mod caller;
 mod error;
 pub mod input;
 mod message;
+mod move_tasks;
+pub mod moved;
 pub mod output;
 mod queues;
 mod receipt_handle;
 mod receipts;
 mod receive;
 mod send;
-mod unsupported;
 
 mod payload {
     include!(concat!(env!("OUT_DIR"), "/ferryq.payload.rs"));
@@ -33,6 +34,7 @@ pub use input::{Action, Api};
 pub use message::characters::forbidden_character;
 pub use output::Output;
 
+use crate::message::ids::IdHasher;
 use crate::receipt_handle::HandleKey;
 
 pub struct Service {
@@ -40,13 +42,19 @@ pub struct Service {
     region: String,
     /// Whether [`Backend::started`] has returned.
     started: AtomicBool,
-    handle_key: OnceLock<HandleKey>,
+    keys: OnceLock<Keys>,
+}
+
+/// What is derived from the cluster's handle key.
+struct Keys {
+    handles: HandleKey,
+    ids: IdHasher,
 }
 
 impl Service {
     /// `region` is the one that ARNs name.
     pub fn new(backend: Arc<dyn Backend>, region: String) -> Self {
-        Self { backend, region, started: AtomicBool::new(false), handle_key: OnceLock::new() }
+        Self { backend, region, started: AtomicBool::new(false), keys: OnceLock::new() }
     }
 
     /// Whether requests can succeed right now.
@@ -57,7 +65,6 @@ impl Service {
     /// Dropping the future withdraws a long poll.
     pub async fn call(&self, caller: &Caller<'_>, action: Action<'_>) -> Result<Output> {
         caller.check_signed_for(action.api())?;
-        unsupported::refuse_features(&action)?;
         match action {
             Action::SendMessage(input) => self.send_message(caller, input).await,
             Action::SendMessageBatch(input) => self.send_message_batch(caller, input).await,
@@ -80,11 +87,11 @@ impl Service {
             Action::ListQueueTags(input) => self.list_queue_tags(caller, input).await,
             Action::AddPermission(input) => self.add_permission(caller, input).await,
             Action::RemovePermission(input) => self.remove_permission(caller, input).await,
+            Action::ListDeadLetterSourceQueues(input) => self.list_sources(caller, input).await,
+            Action::StartMessageMoveTask(input) => self.start_move_task(input).await,
+            Action::ListMessageMoveTasks(input) => self.list_move_tasks(input).await,
+            Action::CancelMessageMoveTask(input) => self.cancel_move_task(input).await,
             Action::GetCallerIdentity(_) => Ok(Output::Identity(caller.identity())),
-            Action::ListDeadLetterSourceQueues(_)
-            | Action::StartMessageMoveTask(_)
-            | Action::ListMessageMoveTasks(_)
-            | Action::CancelMessageMoveTask(_) => Err(unsupported::dead_letter_queues()),
         }
     }
 
@@ -98,10 +105,11 @@ impl Service {
     }
 
     /// Only for use once a queue has been found, which shows that the cluster is founded.
-    fn handle_key(&self) -> &HandleKey {
-        self.handle_key.get_or_init(|| {
+    fn keys(&self) -> &Keys {
+        self.keys.get_or_init(|| {
             let key = self.backend.catalog().cluster().handle_key[..].try_into();
-            HandleKey::new(&key.expect("a cluster is founded with a handle key of 16 bytes"))
+            let key = key.expect("a cluster is founded with a handle key of 16 bytes");
+            Keys { handles: HandleKey::new(&key), ids: IdHasher::new(&key) }
         })
     }
 }

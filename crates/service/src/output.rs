@@ -20,10 +20,11 @@ pub enum Output {
     /// Of deletes or changes of visibility.
     Batch(Vec<Entry<()>>),
     Queue(QueuePath),
-    Queues {
-        queues: Vec<QueuePath>,
-        next_token: Option<String>,
-    },
+    Queues(Page),
+    DeadLetterSources(Page),
+    TaskHandle(String),
+    MoveTasks(Vec<MoveTask>),
+    MessagesMoved(u64),
     Attributes(Vec<(&'static str, String)>),
     Tags(BTreeMap<String, String>),
     Identity(Identity),
@@ -32,6 +33,13 @@ pub enum Output {
 /// `/account/name`: a queue's URL, less the origin that the client reaches this node by.
 #[derive(Debug)]
 pub struct QueuePath(pub String);
+
+/// Part of a list of queues.
+#[derive(Debug, Default)]
+pub struct Page {
+    pub queues: Vec<QueuePath>,
+    pub next_token: Option<String>,
+}
 
 /// The result of one entry of a batch.
 #[derive(Debug)]
@@ -46,6 +54,7 @@ pub struct Sent {
     pub body_md5: Md5,
     pub attributes_md5: Option<Md5>,
     pub system_attributes_md5: Option<Md5>,
+    pub sequence_number: Option<u128>,
 }
 
 /// A received message, with only the attributes that were asked for.
@@ -59,6 +68,20 @@ pub struct Message {
     pub system_attributes: Vec<(&'static str, String)>,
     pub attributes: Vec<Attribute>,
     pub attributes_md5: Option<Md5>,
+}
+
+#[derive(Debug, Default)]
+pub struct MoveTask {
+    pub handle: Option<String>,
+    pub status: &'static str,
+    pub source_arn: String,
+    pub destination_arn: Option<String>,
+    pub messages_per_second: Option<u32>,
+    pub messages_moved: u64,
+    pub messages_to_move: u64,
+    pub failure_reason: Option<String>,
+    /// Wall-clock milliseconds.
+    pub started_timestamp: u64,
 }
 
 #[derive(Debug)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ferryq_catalog::Queue;
-use ferryq_queue::{Verdict, VisibilityChange};
+use ferryq_queue::{Receipt, Verdict, VisibilityChange};
 use futures_util::future::try_join_all;
 
 use crate::input::{Batch, ChangeMessageVisibility, DeleteMessage, Integer, required};
@@ -19,10 +19,9 @@ impl Service {
         let url = required("QueueUrl", input.queue_url)?;
         let handle = required("ReceiptHandle", input.receipt_handle)?;
         let queue = self.queue_at(caller, &url).await?;
-        let (partition, receipt) = self.handle_key().open(queue.id, &handle)?;
-        // A message that is already gone is as good as deleted, so no verdict is an error.
-        self.backend.delete(partition, vec![receipt]).await?;
-        Ok(Output::Nothing)
+        let (partition, receipt) = self.keys().handles.open(queue.id, &handle)?;
+        let verdicts = self.delete_in(&queue, partition, vec![receipt]).await?;
+        deleted(&handle, verdicts.first().copied().unwrap_or_default()).map(|()| Output::Nothing)
     }
 
     pub(crate) async fn delete_message_batch(
@@ -33,12 +32,14 @@ impl Service {
         let queue = self.queue_at(caller, &required("QueueUrl", input.queue_url)?).await?;
         let (ids, entries) =
             batch::split_ids("DeleteMessageBatch", input.entries, |it| it.id.take())?;
-        let receipts = entries.into_iter().map(|entry| {
-            self.handle_key().open(queue.id, &required("ReceiptHandle", entry.receipt_handle)?)
-        });
-        let delete = |partition, receipts| self.backend.delete(partition, receipts);
-        let verdicts = ask_partitions(receipts.collect(), delete).await?;
-        Ok(Output::Batch(batch::join_ids(ids, verdicts.into_iter().map(|it| it.map(drop)))))
+        let handles =
+            || entries.iter().map(|it| required("ReceiptHandle", it.receipt_handle.as_deref()));
+        let receipts =
+            handles().map(|handle| self.keys().handles.open(queue.id, handle?)).collect();
+        let delete = |partition, receipts| self.delete_in(&queue, partition, receipts);
+        let verdicts = ask_partitions(receipts, delete).await?;
+        let results = handles().zip(verdicts).map(|(handle, verdict)| deleted(handle?, verdict?));
+        Ok(Output::Batch(batch::join_ids(ids, results)))
     }
 
     pub(crate) async fn change_visibility(
@@ -50,7 +51,7 @@ impl Service {
         let change = Change::of(&input)?;
         let queue = self.queue_at(caller, url).await?;
         let (partition, command) = self.visibility_command(&queue, &change)?;
-        let verdicts = self.backend.change_visibility(partition, vec![command]).await?;
+        let verdicts = self.change_in(&queue, partition, vec![command]).await?;
         let verdict = verdicts.first().copied().unwrap_or_default();
         change.result(verdict, ErrorKind::InvalidParameterValue).map(|()| Output::Nothing)
     }
@@ -64,12 +65,40 @@ impl Service {
         let action = "ChangeMessageVisibilityBatch";
         let (ids, entries) = batch::split_ids(action, input.entries, |it| it.id.take())?;
         let commands = entries.iter().map(|it| self.visibility_command(&queue, &Change::of(it)?));
-        let change = |partition, changes| self.backend.change_visibility(partition, changes);
+        let change = |partition, changes| self.change_in(&queue, partition, changes);
         let verdicts = ask_partitions(commands.collect(), change).await?;
         let results = entries.iter().zip(verdicts).map(|(entry, verdict)| {
             Change::of(entry)?.result(verdict?, ErrorKind::ReceiptHandleIsInvalid)
         });
         Ok(Output::Batch(batch::join_ids(ids, results)))
+    }
+
+    async fn delete_in(
+        &self,
+        queue: &Queue,
+        partition: u64,
+        receipts: Vec<Receipt>,
+    ) -> Result<Vec<Verdict>, Fault> {
+        self.learn_of(queue, partition).await?;
+        self.backend.delete(partition, receipts).await
+    }
+
+    async fn change_in(
+        &self,
+        queue: &Queue,
+        partition: u64,
+        changes: Vec<VisibilityChange>,
+    ) -> Result<Vec<Verdict>, Fault> {
+        self.learn_of(queue, partition).await?;
+        self.backend.change_visibility(partition, changes).await
+    }
+
+    /// A handle from another node may name a partition that is newer than this node's catalog.
+    async fn learn_of(&self, queue: &Queue, partition: u64) -> Result<(), Fault> {
+        if queue.partitions.iter().all(|known| known.id != partition) {
+            self.backend.refresh_catalog().await?;
+        }
+        Ok(())
     }
 
     fn visibility_command(
@@ -80,7 +109,7 @@ impl Service {
         let reason = "Must be between 0 and 43200.";
         let visibility_seconds =
             change.timeout.within(VISIBILITY_SECONDS, "VisibilityTimeout", reason)?;
-        let (partition, receipt) = self.handle_key().open(queue.id, change.handle)?;
+        let (partition, receipt) = self.keys().handles.open(queue.id, change.handle)?;
         Ok((partition, VisibilityChange { receipt: Some(receipt), visibility_seconds }))
     }
 }
@@ -113,9 +142,23 @@ impl<'a> Change<'a> {
                 self.timeout.0,
                 "Total VisibilityTimeout for the message is beyond the limit [43200 seconds]",
             )),
+            Verdict::Expired => Err(expired(self.handle)),
             Verdict::Unspecified => Err(Error::unexpected(verdict)),
         }
     }
+}
+
+fn deleted(handle: &str, verdict: Verdict) -> Result<()> {
+    match verdict {
+        // A message that is already gone is as good as deleted.
+        Verdict::Applied | Verdict::Gone => Ok(()),
+        Verdict::Expired => Err(expired(handle)),
+        Verdict::BeyondVisibilityLimit | Verdict::Unspecified => Err(Error::unexpected(verdict)),
+    }
+}
+
+fn expired(handle: &str) -> Error {
+    Error::invalid_value("ReceiptHandle", handle, "The receipt handle has expired.")
 }
 
 /// Asks each partition once for all of its valid entries, and gives each entry its verdict.

@@ -3,17 +3,22 @@
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use ferryq_catalog::Settings;
-use ferryq_queue::NewMessage;
+use ferryq_catalog::Queue;
+use ferryq_queue::{Key, NewMessage};
 use prost::Message;
 use uuid::Uuid;
 
-use crate::input::{Batch, RawText, SendMessage, required};
+use crate::input::{Batch, Integer, RawText, SendMessage, Text, required};
+use crate::message::ids::{self, IdHasher};
 use crate::message::{attributes, characters, system_attributes};
 use crate::output::{Md5, Sent};
 use crate::payload::{Content, Payload};
-use crate::queues::limits::{DELAY_SECONDS, MAX_MESSAGE_BYTES};
+use crate::queues::limits::MAX_MESSAGE_BYTES;
+use crate::queues::options;
 use crate::{Caller, Error, ErrorKind, Output, Result, Service, batch};
+
+const WRONG_QUEUE_TYPE: &str =
+    "The request include parameter that is not valid for this queue type.";
 
 impl Service {
     pub(crate) async fn send_message(
@@ -24,9 +29,10 @@ impl Service {
         let url = required("QueueUrl", input.queue_url.take())?;
         required_body(input.message_body.as_ref())?;
         let queue = self.queue_at(caller, &url).await?;
-        let packer = Packer::new(caller, queue.settings(), "One or more parameters are invalid.");
-        let (message, sent) = packer.pack(input)?;
-        self.backend.send(&queue, vec![message]).await?;
+        require_fifo_ids(&queue, &input)?;
+        let packer = self.packer(caller, &queue, "One or more parameters are invalid.");
+        let (message, mut sent) = packer.pack(input)?;
+        self.store(&queue, vec![message], [&mut sent]).await?;
         Ok(Output::Sent(sent))
     }
 
@@ -45,19 +51,54 @@ impl Service {
                  You have sent {total} bytes."
             )));
         }
-        let too_long = "One or more parameters cannot be validated.";
-        let packer = Packer::new(caller, queue.settings(), too_long);
+        // These fail the whole batch, and all with one code.
+        let have_ids = entries.iter().try_for_each(|entry| require_fifo_ids(&queue, entry));
+        have_ids.map_err(|error| Error::invalid(error.message))?;
+        let packer = self.packer(caller, &queue, "One or more parameters cannot be validated.");
         let mut messages = Vec::with_capacity(entries.len());
         let results = entries.into_iter().map(|entry| {
             let (message, sent) = packer.pack(entry)?;
             messages.push(message);
             Ok(sent)
         });
-        let results = batch::join_ids(ids, results);
+        let mut results = batch::join_ids(ids, results);
         if !messages.is_empty() {
-            self.backend.send(&queue, messages).await?;
+            let answers = results.iter_mut().flat_map(|entry| &mut entry.result);
+            self.store(&queue, messages, answers).await?;
         }
         Ok(Output::SentBatch(results))
+    }
+
+    /// A FIFO queue completes each message's answer: a duplicate gets the original's id and number.
+    async fn store(
+        &self,
+        queue: &Queue,
+        messages: Vec<NewMessage>,
+        answers: impl IntoIterator<Item = &mut Sent>,
+    ) -> Result<()> {
+        let sequenced = self.backend.send(queue, messages).await?;
+        for (sent, (partition_index, stored)) in answers.into_iter().zip(sequenced) {
+            let Key { high, low } = stored.message_id.ok_or_else(|| Error::unexpected(stored))?;
+            sent.id = Uuid::from_u64_pair(high, low);
+            sent.sequence_number = Some(ids::sequence_number(partition_index, stored.sequence));
+        }
+        Ok(())
+    }
+
+    fn packer<'a>(
+        &'a self,
+        caller: &'a Caller<'a>,
+        queue: &'a Queue,
+        too_long: &'static str,
+    ) -> Packer<'a> {
+        Packer {
+            sender_id: caller.principal_id(),
+            trace_header: caller.trace_header,
+            queue,
+            hasher: &self.keys().ids,
+            sent_timestamp: now_millis(),
+            too_long,
+        }
     }
 }
 
@@ -65,34 +106,27 @@ impl Service {
 struct Packer<'a> {
     sender_id: &'a str,
     trace_header: Option<&'a str>,
-    settings: &'a Settings,
+    queue: &'a Queue,
+    hasher: &'a IdHasher,
     sent_timestamp: u64,
     /// How the error for an oversized message starts, which differs in a batch.
     too_long: &'static str,
 }
 
-impl<'a> Packer<'a> {
-    fn new(caller: &'a Caller<'a>, settings: &'a Settings, too_long: &'static str) -> Self {
-        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self {
-            sender_id: caller.principal_id(),
-            trace_header: caller.trace_header,
-            settings,
-            sent_timestamp: since_epoch.as_millis() as u64,
-            too_long,
-        }
-    }
-
+impl Packer<'_> {
+    /// `input` must have passed [`require_fifo_ids`].
     fn pack(&self, input: SendMessage<'_>) -> Result<(NewMessage, Sent)> {
         self.check(&input)?;
-        let delay_seconds =
-            input.delay_seconds.map_or(Ok(self.settings.delay_seconds), |delay| {
-                delay.within(DELAY_SECONDS, "DelaySeconds", "DelaySeconds must be >= 0 and <= 900.")
-            })?;
+        let delay_seconds = self.delay_seconds(input.delay_seconds)?;
         let (attributes, attributes_md5) = attributes::check(input.message_attributes)?;
         let (trace_header, system_attributes_md5) =
             system_attributes::trace_header(input.message_system_attributes, self.trace_header)?;
         let body = input.message_body.unwrap_or_default().0;
+        let group_id = input.message_group_id.map(|id| id.0.into_owned());
+        let group = group_id.as_deref().map_or(Ok(0), |id| self.hasher.group(id))?;
+        let deduplication_id = self.deduplication_id(input.message_deduplication_id, &body)?;
+        let deduplication =
+            deduplication_id.as_deref().map(|id| self.hasher.deduplication(id)).transpose()?;
         let (id, body_md5) = (Uuid::new_v4(), Md5::of(&body));
 
         let payload = Payload {
@@ -100,30 +134,79 @@ impl<'a> Packer<'a> {
             sent_timestamp: self.sent_timestamp,
             sender_id: self.sender_id.to_owned(),
             trace_header,
+            group_id,
+            deduplication_id,
             content: Some(Content {
                 body: body.into_owned().into(),
                 body_md5: Bytes::copy_from_slice(&body_md5.0),
                 attributes,
             }),
-            ..Payload::default()
+            dead_letter_source: None,
         };
-        let message = NewMessage { payload: payload.encode_to_vec().into(), delay_seconds };
-        Ok((message, Sent { id, body_md5, attributes_md5, system_attributes_md5 }))
+        let (high, low) = id.as_u64_pair();
+        let message = NewMessage {
+            payload: payload.encode_to_vec().into(),
+            delay_seconds,
+            group,
+            deduplication,
+            message_id: deduplication.and(Some(Key { high, low })),
+        };
+        let sequence_number = None;
+        Ok((message, Sent { id, body_md5, attributes_md5, system_attributes_md5, sequence_number }))
     }
 
     fn check(&self, input: &SendMessage<'_>) -> Result<()> {
         let body = required_body(input.message_body.as_ref())?;
-        let limit = self.settings.maximum_message_size;
+        let limit = self.queue.settings().maximum_message_size;
         if size(input) > limit as usize {
             let reason = format!("Message must be shorter than {limit} bytes.");
             return Err(Error::invalid(format!("{} Reason: {reason}", self.too_long)));
         }
-        if let Some(id) = &input.message_deduplication_id {
-            let reason = "The request include parameter that is not valid for this queue type.";
-            return Err(Error::invalid_value("MessageDeduplicationId", &**id, reason));
-        }
         characters::check(body, ErrorKind::InvalidMessageContents, "the message body")
     }
+
+    fn delay_seconds(&self, given: Option<Integer>) -> Result<u32> {
+        let settings = self.queue.settings();
+        let invalid =
+            |delay: Integer, reason: &str| Error::invalid_value("DelaySeconds", delay.0, reason);
+        match (given, settings.fifo) {
+            (None, _) | (Some(Integer(0)), Some(_)) => Ok(settings.delay_seconds),
+            (Some(delay), Some(_)) => Err(invalid(delay, WRONG_QUEUE_TYPE)),
+            (Some(delay), None) => {
+                let longest = options::longest_delay_seconds(self.queue);
+                let reason = || format!("DelaySeconds must be >= 0 and <= {longest}.");
+                delay.if_within(0..=longest).ok_or_else(|| invalid(delay, &reason()))
+            }
+        }
+    }
+
+    fn deduplication_id(&self, given: Option<Text<'_>>, body: &[u8]) -> Result<Option<String>> {
+        match (given, self.queue.settings().fifo) {
+            (None, None) => Ok(None),
+            (None, Some(_)) => Ok(Some(ids::deduplication_id_of(body))),
+            (Some(id), Some(_)) => Ok(Some(id.0.into_owned())),
+            (Some(id), None) => {
+                Err(Error::invalid_value("MessageDeduplicationId", &*id, WRONG_QUEUE_TYPE))
+            }
+        }
+    }
+}
+
+/// The wall clock, as clients see it.
+pub(crate) fn now_millis() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
+
+fn require_fifo_ids(queue: &Queue, message: &SendMessage<'_>) -> Result<()> {
+    let Some(fifo) = queue.settings().fifo else { return Ok(()) };
+    required("MessageGroupId", message.message_group_id.as_ref())?;
+    if message.message_deduplication_id.is_none() && !fifo.content_based_deduplication {
+        return Err(Error::invalid(
+            "The queue should either have ContentBasedDeduplication enabled or \
+             MessageDeduplicationId provided explicitly",
+        ));
+    }
+    Ok(())
 }
 
 fn required_body<'a>(body: Option<&'a RawText<'_>>) -> Result<&'a [u8]> {

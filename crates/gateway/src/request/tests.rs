@@ -9,7 +9,7 @@ use super::*;
 use crate::response::AWS_JSON;
 
 /// An action, and the same parameters in each protocol.
-const EQUIVALENTS: [(&str, &str, &str); 8] = [
+const EQUIVALENTS: [(&str, &str, &str); 13] = [
     (
         "SendMessageBatch",
         r#"{"QueueUrl":"q","Entries":[{"Id":"a","MessageBody":"é \"+","DelaySeconds":5.0},
@@ -24,9 +24,10 @@ const EQUIVALENTS: [(&str, &str, &str); 8] = [
     (
         "ReceiveMessage",
         r#"{"AttributeNames":["All"],"MessageSystemAttributeNames":["a","b",null],
-            "MessageAttributeNames":[],"WaitTimeSeconds":-1,"VisibilityTimeout":null}"#,
+            "MessageAttributeNames":[],"WaitTimeSeconds":-1,"VisibilityTimeout":null,
+            "ReceiveRequestAttemptId":"r"}"#,
         "AttributeName=All&MessageSystemAttributeName.1=a&MessageSystemAttributeNames.2=b\
-         &MessageAttributeNames=&WaitTimeSeconds=-1",
+         &MessageAttributeNames=&WaitTimeSeconds=-1&ReceiveRequestAttemptId=r",
     ),
     (
         "CreateQueue",
@@ -39,6 +40,23 @@ const EQUIVALENTS: [(&str, &str, &str); 8] = [
         r#"{"Label":"l","AWSAccountIds":["1","2"],"Actions":["*"]}"#,
         "Label=l&AWSAccountId.1=1&AWSAccountId.2=2&ActionName.1=*",
     ),
+    (
+        "SendMessage",
+        r#"{"MessageBody":"b","MessageGroupId":"g&","MessageDeduplicationId":"d="}"#,
+        "MessageBody=b&MessageGroupId=g%26&MessageDeduplicationId=d%3D",
+    ),
+    (
+        "ListDeadLetterSourceQueues",
+        r#"{"QueueUrl":"q","MaxResults":2,"NextToken":"t"}"#,
+        "QueueUrl=q&MaxResults=2&NextToken=t",
+    ),
+    (
+        "StartMessageMoveTask",
+        r#"{"SourceArn":"arn:a","DestinationArn":"arn:b","MaxNumberOfMessagesPerSecond":7}"#,
+        "SourceArn=arn%3Aa&DestinationArn=arn:b&MaxNumberOfMessagesPerSecond=7",
+    ),
+    ("ListMessageMoveTasks", r#"{"SourceArn":"a","MaxResults":10}"#, "SourceArn=a&MaxResults=10"),
+    ("CancelMessageMoveTask", r#"{"TaskHandle":"e30+="}"#, "TaskHandle=e30%2B%3D"),
     ("TagQueue", r#"{"Tags":{"k":"v"}}"#, "Tag.1.Key=k&Tag.1.Value=v"),
     ("UntagQueue", r#"{"TagKeys":["k"]}"#, "TagKey.1=k"),
     ("DeleteMessageBatch", r#"{"Entries":[]}"#, "Entries="),

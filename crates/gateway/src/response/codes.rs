@@ -41,7 +41,6 @@ impl Codes {
             QueueDeletedRecently => prefixed!(400, "QueueDeletedRecently"),
             QueueDoesNotExist => prefixed!(400, "QueueDoesNotExist", "NonExistentQueue"),
             TooManyEntriesInBatchRequest => prefixed!(400, "TooManyEntriesInBatchRequest"),
-            UnsupportedOperation => prefixed!(400, "UnsupportedOperation"),
 
             InvalidAddress => sqs(404, "InvalidAddress"),
             InvalidAttributeName => sqs(400, "InvalidAttributeName"),
@@ -50,6 +49,7 @@ impl Codes {
             OverLimit => sqs(403, "OverLimit"),
             QueueNameExists => (400, SQS, "QueueNameExists", "QueueAlreadyExists"),
             ReceiptHandleIsInvalid => sqs(404, "ReceiptHandleIsInvalid"),
+            ResourceNotFound => sqs(404, "ResourceNotFoundException"),
 
             AccessDenied => common(403, "AccessDeniedException", "AccessDenied"),
             IncompleteSignature => {

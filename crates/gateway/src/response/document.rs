@@ -80,13 +80,24 @@ impl Document {
         write: impl Fn(&mut Self, T),
     ) {
         let mut items = items.into_iter().peekable();
-        let is_array = self.format != Format::Xml && items.peek().is_some();
-        let write_all = |document: &mut Self| items.for_each(|item| write(document, item));
-        if is_array {
+        if items.peek().is_some() {
+            self.required_list(name, items, write);
+        }
+    }
+
+    /// A list that JSON shows even when it is empty.
+    pub(super) fn required_list<T>(
+        &mut self,
+        name: &str,
+        items: impl IntoIterator<Item = T>,
+        write: impl Fn(&mut Self, T),
+    ) {
+        let write_all = |it: &mut Self| items.into_iter().for_each(|item| write(it, item));
+        if self.format == Format::Xml {
+            write_all(self);
+        } else {
             self.open(name);
             self.nest(*b"[]", write_all);
-        } else {
-            write_all(self);
         }
     }
 
@@ -115,6 +126,12 @@ impl Document {
         self.scalar(name, "\"", |out| escape(out, text.as_ref()));
     }
 
+    pub(super) fn optional_text(&mut self, name: &str, text: Option<impl AsRef<[u8]>>) {
+        if let Some(text) = text {
+            self.text(name, text);
+        }
+    }
+
     /// Text that cannot need escaping, such as an id or a digest.
     pub(super) fn token(&mut self, name: &str, token: &[u8]) {
         self.scalar(name, "\"", |out| out.extend_from_slice(token));
@@ -122,6 +139,10 @@ impl Document {
 
     pub(super) fn flag(&mut self, name: &str, flag: bool) {
         self.scalar(name, "", |out| out.extend_from_slice(if flag { b"true" } else { b"false" }));
+    }
+
+    pub(super) fn number(&mut self, name: &str, number: u64) {
+        self.scalar(name, "", |out| out.extend_from_slice(number.to_string().as_bytes()));
     }
 
     fn scalar(&mut self, name: &str, json_quote: &str, write: impl FnOnce(&mut Vec<u8>)) {

@@ -2,13 +2,15 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ferryq_service::Output;
-use ferryq_service::output::{Attribute, Entry, Md5, Message, QueuePath, Sent};
+use ferryq_service::output::{Attribute, Entry, Md5, Message, MoveTask, QueuePath, Sent};
 use uuid::Uuid;
 use uuid::fmt::Hyphenated;
 
 use super::Origin;
 use super::codes::Codes;
 use super::document::{Document, Format};
+
+const MESSAGES_MOVED: &str = "ApproximateNumberOfMessagesMoved";
 
 pub(super) fn write(document: &mut Document, action: &str, output: &Output, origin: Origin) {
     let url = |it: &mut Document, path: &QueuePath| {
@@ -26,12 +28,19 @@ pub(super) fn write(document: &mut Document, action: &str, output: &Output, orig
             });
         }
         Output::Queue(path) => url(document, path),
-        Output::Queues { queues, next_token } => {
-            document.list("QueueUrls", queues, url);
-            if let Some(token) = next_token {
-                document.text("NextToken", token);
-            }
+        Output::Queues(page) => {
+            document.list("QueueUrls", &page.queues, url);
+            document.optional_text("NextToken", page.next_token.as_ref());
         }
+        Output::DeadLetterSources(page) => {
+            document.required_list("queueUrls", &page.queues, url);
+            document.optional_text("NextToken", page.next_token.as_ref());
+        }
+        Output::TaskHandle(handle) => document.text("TaskHandle", handle),
+        Output::MoveTasks(tasks) => document.list("Results", tasks, |it, task| {
+            it.structure("ListMessageMoveTasksResultEntry", |it| write_move_task(it, task));
+        }),
+        Output::MessagesMoved(count) => document.number(MESSAGES_MOVED, *count),
         Output::Attributes(attributes) => write_attributes(document, attributes),
         Output::Tags(tags) => {
             let tags = tags.iter().map(|(key, value)| (key.as_str(), value));
@@ -71,6 +80,7 @@ fn write_sent(document: &mut Document, sent: &Sent) {
     write_digest(document, "MD5OfMessageBody", Some(sent.body_md5));
     write_digest(document, "MD5OfMessageAttributes", sent.attributes_md5);
     write_digest(document, "MD5OfMessageSystemAttributes", sent.system_attributes_md5);
+    document.optional_text("SequenceNumber", sent.sequence_number.map(|it| it.to_string()));
 }
 
 fn write_message(document: &mut Document, message: &Message) {
@@ -82,6 +92,20 @@ fn write_message(document: &mut Document, message: &Message) {
     write_digest(document, "MD5OfMessageAttributes", message.attributes_md5);
     let attributes = message.attributes.iter().map(|it| (it.name.as_str(), it));
     document.map(["MessageAttributes", "MessageAttribute", "Name"], attributes, write_value);
+}
+
+fn write_move_task(document: &mut Document, task: &MoveTask) {
+    document.optional_text("TaskHandle", task.handle.as_ref());
+    document.text("Status", task.status);
+    document.text("SourceArn", &task.source_arn);
+    document.optional_text("DestinationArn", task.destination_arn.as_ref());
+    if let Some(rate) = task.messages_per_second {
+        document.number("MaxNumberOfMessagesPerSecond", rate.into());
+    }
+    document.number(MESSAGES_MOVED, task.messages_moved);
+    document.number("ApproximateNumberOfMessagesToMove", task.messages_to_move);
+    document.optional_text("FailureReason", task.failure_reason.as_ref());
+    document.number("StartedTimestamp", task.started_timestamp);
 }
 
 fn write_value(document: &mut Document, name: &str, attribute: &Attribute) {

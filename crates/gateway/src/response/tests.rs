@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use ferryq_service::output::{Entry, QueuePath};
+use ferryq_service::output::{Entry, MoveTask, Page, QueuePath};
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
 
@@ -49,10 +49,35 @@ fn a_list_has_no_wrapper_in_xml() {
     let queues = ["/1/a", "/1/b"].map(|path| QueuePath(path.to_owned())).into();
     let json = r#"{"QueueUrls":["http://h/1/a","http://h/1/b"],"NextToken":"t"}"#;
     check(
-        &Output::Queues { queues, next_token: Some("t".to_owned()) },
+        &Output::Queues(Page { queues, next_token: Some("t".to_owned()) }),
         json,
         "<DoResult><QueueUrl>http://h/1/a</QueueUrl><QueueUrl>http://h/1/b</QueueUrl>\
          <NextToken>t</NextToken></DoResult>",
+        &format!(r#""DoResult":{json},"#),
+    );
+}
+
+#[test]
+fn a_required_list_is_shown_in_json_even_when_empty() {
+    let json = r#"{"queueUrls":[]}"#;
+    let output = Output::DeadLetterSources(Page::default());
+    check(&output, json, "<DoResult/>", &format!(r#""DoResult":{json},"#));
+}
+
+#[test]
+fn a_move_task_has_numbers_and_only_the_members_that_are_set() {
+    let task = MoveTask { status: "RUNNING", messages_to_move: 2, ..MoveTask::default() };
+    let json = concat!(
+        r#"{"Results":[{"Status":"RUNNING","SourceArn":"","ApproximateNumberOfMessagesMoved":0,"#,
+        r#""ApproximateNumberOfMessagesToMove":2,"StartedTimestamp":0}]}"#
+    );
+    check(
+        &Output::MoveTasks(vec![task]),
+        json,
+        "<DoResult><ListMessageMoveTasksResultEntry><Status>RUNNING</Status><SourceArn></SourceArn>\
+         <ApproximateNumberOfMessagesMoved>0</ApproximateNumberOfMessagesMoved>\
+         <ApproximateNumberOfMessagesToMove>2</ApproximateNumberOfMessagesToMove>\
+         <StartedTimestamp>0</StartedTimestamp></ListMessageMoveTasksResultEntry></DoResult>",
         &format!(r#""DoResult":{json},"#),
     );
 }

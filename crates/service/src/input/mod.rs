@@ -90,10 +90,10 @@ actions! {
         ListQueueTags(OnQueue<'a>),
         AddPermission(AddPermission<'a>),
         RemovePermission(RemovePermission<'a>),
-        ListDeadLetterSourceQueues(IgnoredAny),
-        StartMessageMoveTask(IgnoredAny),
-        ListMessageMoveTasks(IgnoredAny),
-        CancelMessageMoveTask(IgnoredAny),
+        ListDeadLetterSourceQueues(ListDeadLetterSourceQueues<'a>),
+        StartMessageMoveTask(StartMessageMoveTask<'a>),
+        ListMessageMoveTasks(ListMessageMoveTasks<'a>),
+        CancelMessageMoveTask(CancelMessageMoveTask<'a>),
     }
     Sts {
         GetCallerIdentity(IgnoredAny),
@@ -144,6 +144,7 @@ inputs! {
         attribute_names: Names<'a>,
         message_system_attribute_names: Names<'a>,
         message_attribute_names: Names<'a>,
+        receive_request_attempt_id: Text<'a>,
     }
     /// Also an entry of its batch.
     DeleteMessage {
@@ -204,6 +205,23 @@ inputs! {
     RemovePermission {
         queue_url: Text<'a>,
         label: Text<'a>,
+    }
+    ListDeadLetterSourceQueues {
+        queue_url: Text<'a>,
+        max_results: Integer,
+        next_token: Text<'a>,
+    }
+    StartMessageMoveTask {
+        source_arn: Text<'a>,
+        destination_arn: Text<'a>,
+        max_number_of_messages_per_second: Integer,
+    }
+    ListMessageMoveTasks {
+        source_arn: Text<'a>,
+        max_results: Integer,
+    }
+    CancelMessageMoveTask {
+        task_handle: Text<'a>,
     }
 }
 

@@ -40,8 +40,11 @@ impl Integer {
         parameter: &str,
         reason: &str,
     ) -> Result<u32> {
-        let valid = u32::try_from(self.0).ok().filter(|value| range.contains(value));
-        valid.ok_or_else(|| Error::invalid_value(parameter, self.0, reason))
+        self.if_within(range).ok_or_else(|| Error::invalid_value(parameter, self.0, reason))
+    }
+
+    pub(crate) fn if_within(self, range: RangeInclusive<u32>) -> Option<u32> {
+        u32::try_from(self.0).ok().filter(|value| range.contains(value))
     }
 }
 

@@ -40,11 +40,13 @@ pub(crate) fn trace_header(
     Ok((Some(header), Md5::of_attributes(slice::from_ref(&attribute))))
 }
 
-/// Those of a delivery's attributes that `names` asks for.
+/// Those of a delivery's attributes that `names` asks for. `arn_of` takes a queue's name.
 pub(crate) fn select(
     names: &[Text<'_>],
     payload: Payload,
     delivery: &Delivery,
+    sequence_number: Option<u128>,
+    arn_of: impl Fn(&str) -> String,
 ) -> Vec<(&'static str, String)> {
     if names.is_empty() {
         return Vec::new();
@@ -57,7 +59,9 @@ pub(crate) fn select(
         ("ApproximateReceiveCount", Some(delivery.receive_count.to_string())),
         ("MessageGroupId", payload.group_id),
         ("MessageDeduplicationId", payload.deduplication_id),
+        ("SequenceNumber", sequence_number.map(|number| number.to_string())),
         (TRACE_HEADER, payload.trace_header),
+        ("DeadLetterQueueSourceArn", payload.dead_letter_source.as_deref().map(arn_of)),
     ];
     let present = all.into_iter().filter_map(|(name, value)| Some((name, value?)));
     present.filter(|(name, _)| names.iter().any(|it| means_all(it) || **it == **name)).collect()

@@ -1,8 +1,11 @@
-//! Queue URLs. Only the path counts, since clients keep URLs from other nodes and proxies.
+//! Queue names, URLs and ARNs. Only the account and name count, since clients keep URLs from other
+//! nodes and proxies, and ARNs from other regions.
 
 use crate::input::is_identifier;
 use crate::output::QueuePath;
 use crate::{Error, ErrorKind, Result};
+
+pub(super) const FIFO_SUFFIX: &str = ".fifo";
 
 impl QueuePath {
     pub(crate) fn new(account_id: &str, name: &str) -> Self {
@@ -13,6 +16,26 @@ impl QueuePath {
     pub fn matches(path: &str) -> bool {
         matches!(parse(path), Ok((Some(account_id), _)) if is_account_id(account_id))
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Arn<'a> {
+    pub(crate) account_id: &'a str,
+    pub(crate) name: &'a str,
+}
+
+impl<'a> Arn<'a> {
+    pub(crate) fn parse(text: &'a str) -> Option<Self> {
+        let parts: Vec<_> = text.splitn(6, ':').collect();
+        let ["arn", partition, "sqs", region, account_id, name] = parts[..] else { return None };
+        let is_valid = is_identifier(partition) && is_identifier(region);
+        (is_valid && is_account_id(account_id) && is_queue_name(name))
+            .then_some(Self { account_id, name })
+    }
+}
+
+pub(super) fn is_queue_name(text: &str) -> bool {
+    text.len() <= 80 && is_identifier(text.strip_suffix(FIFO_SUFFIX).unwrap_or(text))
 }
 
 pub(super) fn is_account_id(text: &str) -> bool {
@@ -26,7 +49,7 @@ pub(super) fn parse(url: &str) -> Result<(Option<&str>, &str)> {
         Some((scheme, rest)) if scheme.ends_with(':') && rest.starts_with('/') => {
             rest[1..].split_once('/').map_or("", |(_host, path)| path)
         }
-        None if is_identifier(url.strip_suffix(".fifo").unwrap_or(url)) => return Ok((None, url)),
+        None if is_queue_name(url) => return Ok((None, url)),
         _ => {
             let message = format!("The address {url} is not valid for this endpoint.");
             return Err(ErrorKind::InvalidAddress.with(message));

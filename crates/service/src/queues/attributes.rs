@@ -54,6 +54,7 @@ impl Service {
         let attributes = required("Attributes", input.attributes.filter(|it| !it.0.is_empty()))?;
         let queue = self.queue_at(caller, &url).await?;
         let attributes = attributes.0.items("Attributes")?;
+        self.check_dead_letter_queue(&queue, &attributes).await?;
         self.update_queue(queue, |queue| {
             queue.settings =
                 Some(settings::with_attributes(queue.settings().clone(), &attributes)?);

@@ -1,20 +1,21 @@
 //! Finding, creating, changing, purging and deleting queues.
 
-mod address;
+pub(crate) mod address;
 mod attributes;
 pub(crate) mod limits;
 mod list;
+pub(crate) mod options;
 mod permissions;
 mod policy;
+mod redrive;
 mod settings;
 mod tags;
 
 use std::sync::Arc;
 
 use ferryq_catalog::{self as catalog, Outcome, Queue, UpdateQueue, change};
-pub(crate) use settings::asks_for_fifo;
 
-use crate::input::{CreateQueue, GetQueueUrl, OnQueue, is_identifier, required};
+use crate::input::{CreateQueue, GetQueueUrl, OnQueue, required};
 use crate::output::QueuePath;
 use crate::{Caller, Error, ErrorKind, Fault, Output, Result, Service};
 
@@ -46,22 +47,22 @@ impl Service {
     ) -> Result<Output> {
         let name = required("QueueName", input.queue_name)?;
         let attributes = input.attributes.unwrap_or_default().0.items("Attributes")?;
-        if !is_identifier(&name) || asks_for_fifo(&attributes) {
+        let is_fifo = settings::asks_for_fifo(&attributes);
+        if !address::is_queue_name(&name) || is_fifo != name.ends_with(address::FIFO_SUFFIX) {
             return Err(Error::invalid(
                 "Can only include alphanumeric characters, hyphens, or underscores. \
                  1 to 80 in length",
             ));
         }
-        let settings = settings::with_attributes(settings::defaults(), &attributes)?;
-        let create = catalog::CreateQueue {
+        let wanted = Queue {
             account_id: caller.account_id.clone(),
             name: name.to_string(),
-            settings: Some(settings.clone()),
+            settings: Some(settings::with_attributes(settings::defaults(is_fifo), &attributes)?),
             tags: tags::check(input.tags.unwrap_or_default())?,
-            ..Default::default()
+            ..Queue::default()
         };
-        let created = Output::Queue(QueuePath::new(&create.account_id, &name));
-        let find = || self.backend.catalog().queue(&create.account_id, &name).cloned();
+        let created = Output::Queue(QueuePath::new(&wanted.account_id, &name));
+        let find = || self.backend.catalog().queue(&wanted.account_id, &name).cloned();
 
         for _ in 0..ATTEMPTS {
             // Applications create their queues at every start, which should write nothing.
@@ -69,10 +70,21 @@ impl Service {
                 self.backend.refresh_catalog().await?;
             }
             if let Some(queue) = find() {
-                settings::check_same(&attributes, &settings, queue.settings())?;
+                settings::check_same(&attributes, wanted.settings(), queue.settings())?;
                 return Ok(created);
             }
-            match self.backend.change_catalog(change::Kind::CreateQueue(create.clone())).await? {
+            let partitions = check_whole(&wanted)?;
+            self.check_dead_letter_queue(&wanted, &attributes).await?;
+            let Queue { account_id, name, settings, tags, .. } = wanted.clone();
+            let create = catalog::CreateQueue {
+                account_id,
+                name,
+                settings,
+                tags,
+                partitions,
+                ..Default::default()
+            };
+            match self.backend.change_catalog(change::Kind::CreateQueue(create)).await? {
                 Outcome::Done => return Ok(created),
                 Outcome::NameTaken => {}
                 outcome => return Err(refusal(outcome)),
@@ -125,9 +137,11 @@ impl Service {
         for _ in 0..ATTEMPTS {
             let mut edited = Arc::unwrap_or_clone(queue);
             edit(&mut edited)?;
+            let partitions = check_whole(&edited)?;
             let Queue { id, version, settings, tags, .. } = edited;
-            let update = change::Kind::UpdateQueue(UpdateQueue { id, version, settings, tags });
-            match self.backend.change_catalog(update).await? {
+            let update =
+                UpdateQueue { id, version, settings, tags, partitions, ..Default::default() };
+            match self.backend.change_catalog(change::Kind::UpdateQueue(update)).await? {
                 Outcome::Done => return Ok(Output::Nothing),
                 Outcome::StaleVersion => self.backend.refresh_catalog().await?,
                 outcome => return Err(refusal(outcome)),
@@ -138,9 +152,20 @@ impl Service {
         Err(contended())
     }
 
-    fn arn(&self, queue: &Queue) -> String {
-        format!("arn:aws:sqs:{}:{}:{}", self.region, queue.account_id, queue.name)
+    pub(crate) fn arn(&self, queue: &Queue) -> String {
+        self.arn_of(&queue.account_id, &queue.name)
     }
+
+    pub(crate) fn arn_of(&self, account_id: &str, name: &str) -> String {
+        format!("arn:aws:sqs:{}:{account_id}:{name}", self.region)
+    }
+}
+
+/// The rules that span a queue's settings and tags, which hold from its creation on. Gives the
+/// number of partitions that it should have.
+fn check_whole(queue: &Queue) -> Result<u32> {
+    settings::check_throughput_limit(queue.settings())?;
+    options::check(queue)
 }
 
 fn refusal(outcome: Outcome) -> Error {

@@ -2,18 +2,23 @@
 
 use std::ops::RangeInclusive;
 
-use ferryq_catalog::Settings;
+use ferryq_catalog::{Fifo, Settings};
 
 use super::limits::{DELAY_SECONDS, MAX_MESSAGE_BYTES, VISIBILITY_SECONDS, WAIT_SECONDS};
 use super::policy::Policy;
+use super::redrive::{self, AllowPolicy};
 use crate::input::Text;
 use crate::{Error, ErrorKind, Result, forbidden_character};
 
 const MAX_KEY_ID_BYTES: usize = 2048;
 
-type Attributes<'a> = [(Text<'a>, Text<'a>)];
+/// The texts of a two-valued attribute, for false and for true.
+const SCOPES: [&str; 2] = ["queue", "messageGroup"];
+const THROUGHPUT_LIMITS: [&str; 2] = ["perQueue", "perMessageGroupId"];
 
-pub(super) fn defaults() -> Settings {
+pub(super) type Attributes<'a> = [(Text<'a>, Text<'a>)];
+
+pub(super) fn defaults(is_fifo: bool) -> Settings {
     Settings {
         delay_seconds: 0,
         maximum_message_size: MAX_MESSAGE_BYTES,
@@ -24,25 +29,38 @@ pub(super) fn defaults() -> Settings {
         sqs_managed_sse: true,
         kms_key_id: None,
         kms_key_reuse_seconds: 300,
+        fifo: is_fifo.then(Fifo::default),
+        redrive_policy: None,
+        redrive_allow_policy: None,
     }
 }
 
-/// Every attribute that can be set, with its value if it has one.
-pub(super) fn texts(settings: &Settings) -> [(&'static str, Option<String>); 11] {
+/// Every attribute that can be set on this type of queue, with its value if it has one.
+pub(super) fn texts(settings: &Settings) -> Vec<(&'static str, Option<String>)> {
     let number = |number: u32| Some(number.to_string());
-    [
+    let mut texts = vec![
         ("VisibilityTimeout", number(settings.visibility_seconds)),
         ("MaximumMessageSize", number(settings.maximum_message_size)),
         ("MessageRetentionPeriod", number(settings.retention_seconds)),
         ("DelaySeconds", number(settings.delay_seconds)),
         ("ReceiveMessageWaitTimeSeconds", number(settings.receive_wait_seconds)),
         ("Policy", settings.policy.clone()),
-        ("RedrivePolicy", None),
-        ("RedriveAllowPolicy", None),
+        (redrive::POLICY, settings.redrive_policy.as_ref().map(redrive::policy_text)),
+        (redrive::ALLOW_POLICY, settings.redrive_allow_policy.clone()),
         ("SqsManagedSseEnabled", Some(settings.sqs_managed_sse.to_string())),
         ("KmsMasterKeyId", settings.kms_key_id.clone()),
         ("KmsDataKeyReusePeriodSeconds", number(settings.kms_key_reuse_seconds)),
-    ]
+    ];
+    if let Some(fifo) = settings.fifo {
+        let either = |texts: [&str; 2], flag| Some(texts[usize::from(flag)].to_owned());
+        texts.extend([
+            ("FifoQueue", Some(true.to_string())),
+            ("ContentBasedDeduplication", Some(fifo.content_based_deduplication.to_string())),
+            ("DeduplicationScope", either(SCOPES, fifo.deduplicate_per_group)),
+            ("FifoThroughputLimit", either(THROUGHPUT_LIMITS, fifo.throughput_per_group)),
+        ]);
+    }
+    texts
 }
 
 /// Whether an attribute is left out of answers although it has a value.
@@ -69,6 +87,15 @@ pub(super) fn with_attributes(
     Ok(settings)
 }
 
+/// Apart from `with_attributes`, as a request to create an existing queue may name just one of these.
+pub(super) fn check_throughput_limit(settings: &Settings) -> Result<()> {
+    if settings.fifo.is_some_and(|fifo| fifo.throughput_per_group && !fifo.deduplicate_per_group) {
+        let reason = "perMessageGroupId needs DeduplicationScope set to messageGroup.";
+        return Err(invalid_because("FifoThroughputLimit", reason));
+    }
+    Ok(())
+}
+
 /// Compares the attributes that a request to create a queue names, and no others.
 pub(super) fn check_same(
     attributes: &Attributes<'_>,
@@ -88,7 +115,7 @@ pub(super) fn check_same(
     Ok(())
 }
 
-pub(crate) fn asks_for_fifo(attributes: &Attributes<'_>) -> bool {
+pub(super) fn asks_for_fifo(attributes: &Attributes<'_>) -> bool {
     is_true(attributes, "FifoQueue")
 }
 
@@ -98,6 +125,11 @@ pub(super) fn unknown_attribute(name: &str) -> Error {
 
 pub(super) fn invalid_attribute(name: &str) -> Error {
     ErrorKind::InvalidAttributeValue.with(format!("Invalid value for the parameter {name}."))
+}
+
+fn invalid_because(name: &str, reason: &str) -> Error {
+    let Error { kind, message } = invalid_attribute(name);
+    kind.with(format!("{message} Reason: {reason}"))
 }
 
 fn set(settings: &mut Settings, name: &str, value: &str) -> Result<()> {
@@ -113,7 +145,12 @@ fn set(settings: &mut Settings, name: &str, value: &str) -> Result<()> {
         "ReceiveMessageWaitTimeSeconds" => settings.receive_wait_seconds = number(WAIT_SECONDS)?,
         "Policy" if value.is_empty() => settings.policy = None,
         "Policy" => settings.policy = Some(Policy::parse(value)?.to_text()?),
-        "RedrivePolicy" | "RedriveAllowPolicy" if value.is_empty() => {}
+        redrive::POLICY if value.is_empty() => settings.redrive_policy = None,
+        redrive::POLICY => settings.redrive_policy = Some(redrive::parse_policy(value)?),
+        redrive::ALLOW_POLICY if value.is_empty() => settings.redrive_allow_policy = None,
+        redrive::ALLOW_POLICY => {
+            settings.redrive_allow_policy = Some(AllowPolicy::parse(value)?.to_text());
+        }
         "SqsManagedSseEnabled" => settings.sqs_managed_sse = boolean(value).ok_or_else(invalid)?,
         "KmsMasterKeyId" if value.is_empty() => settings.kms_key_id = None,
         "KmsMasterKeyId" => {
@@ -123,7 +160,29 @@ fn set(settings: &mut Settings, name: &str, value: &str) -> Result<()> {
             settings.kms_key_id = Some(value.to_owned());
         }
         "KmsDataKeyReusePeriodSeconds" => settings.kms_key_reuse_seconds = number(60..=86_400)?,
-        "DeduplicationScope" | "FifoThroughputLimit" => {
+        _ => set_fifo(settings.fifo.as_mut(), name, value)?,
+    }
+    Ok(())
+}
+
+fn set_fifo(fifo: Option<&mut Fifo>, name: &str, value: &str) -> Result<()> {
+    let invalid = || invalid_attribute(name);
+    let either =
+        |texts: [&str; 2]| texts.contains(&value).then(|| value == texts[1]).ok_or_else(invalid);
+    match (name, fifo) {
+        ("FifoQueue", Some(_)) => {
+            if !boolean(value).ok_or_else(invalid)? {
+                return Err(invalid_because(name, "Modifying queue type is not supported."));
+            }
+        }
+        ("ContentBasedDeduplication", Some(fifo)) => {
+            fifo.content_based_deduplication = boolean(value).ok_or_else(invalid)?;
+        }
+        ("DeduplicationScope", Some(fifo)) => fifo.deduplicate_per_group = either(SCOPES)?,
+        ("FifoThroughputLimit", Some(fifo)) => {
+            fifo.throughput_per_group = either(THROUGHPUT_LIMITS)?
+        }
+        ("DeduplicationScope" | "FifoThroughputLimit", None) => {
             let message = format!("You can specify the {name} only when FifoQueue is set to true.");
             return Err(ErrorKind::InvalidAttributeName.with(message));
         }
@@ -149,7 +208,7 @@ mod tests {
     }
 
     fn created_with(pairs: &[(&str, &str)]) -> Settings {
-        with_attributes(defaults(), &attributes(pairs)).unwrap()
+        with_attributes(defaults(true), &attributes(pairs)).unwrap()
     }
 
     #[test]
@@ -164,12 +223,19 @@ mod tests {
             ("KmsMasterKeyId", "alias/key"),
             ("KmsDataKeyReusePeriodSeconds", "600"),
             ("Policy", policy),
+            ("ContentBasedDeduplication", "true"),
+            ("DeduplicationScope", "messageGroup"),
+            (
+                "RedrivePolicy",
+                r#"{"maxReceiveCount": "2", "deadLetterTargetArn": "arn:aws:sqs:r:000000000000:q"}"#,
+            ),
+            ("RedriveAllowPolicy", r#"{"redrivePermission": "denyAll"}"#),
         ]);
         let compact = r#"{"Statement":{"Sid":"a b","Effect":"Deny"},"Id":"1"}"#;
         assert_eq!(settings.policy.as_deref(), Some(compact));
         let shown = texts(&settings);
-        let shown = shown.each_ref().map(|(name, value)| (*name, value.as_deref().unwrap_or("")));
-        assert_eq!(created_with(&shown), settings);
+        let shown = shown.iter().map(|(name, value)| (*name, value.as_deref().unwrap_or("")));
+        assert_eq!(created_with(&shown.collect::<Vec<_>>()), settings);
     }
 
     #[test]
@@ -181,7 +247,7 @@ mod tests {
         assert!(!change(&[("KmsMasterKeyId", "")]).unwrap().sqs_managed_sse);
         assert_eq!(
             change(&[("SqsManagedSseEnabled", "True"), ("KmsMasterKeyId", "")]),
-            Ok(defaults())
+            Ok(defaults(true))
         );
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::options;
 use crate::input::{OnQueue, TagQueue, Tags, UntagQueue, required};
 use crate::{Caller, Error, Output, Result, Service};
 
@@ -62,6 +63,7 @@ pub(super) fn check(tags: Tags<'_>) -> Result<BTreeMap<String, String>> {
         if key.get(..4).is_some_and(|prefix| prefix.eq_ignore_ascii_case("aws:")) {
             return Err(Error::invalid("A tag's key cannot start with the reserved prefix aws:"));
         }
+        options::check_tag(&key, &value)?;
         checked.insert(key.0.into_owned(), value.0.into_owned());
     }
     Ok(checked)

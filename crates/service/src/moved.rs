@@ -1,0 +1,73 @@
+//! What changes in a payload when its message moves to another queue. Its content never does.
+
+use bytes::Bytes;
+use ferryq_catalog::Queue;
+use prost::Message;
+use uuid::Uuid;
+
+use crate::payload::Payload;
+use crate::send::now_millis;
+
+/// The message keeps its id, and remembers the queue that gave up on it.
+pub fn dead_lettered(payload: Bytes, source: &Queue) -> Bytes {
+    rewrite(payload, |payload| {
+        payload.dead_letter_source = Some(source.name.clone());
+        if source.settings().fifo.is_some() {
+            payload.deduplication_id = Uuid::from_slice(&payload.id).ok().map(String::from);
+        }
+    })
+}
+
+/// A move task makes a new message of it.
+pub fn redriven(payload: Bytes) -> Bytes {
+    rewrite(payload, |payload| {
+        payload.id = Bytes::copy_from_slice(Uuid::new_v4().as_bytes());
+        payload.sent_timestamp = now_millis();
+        payload.dead_letter_source = None;
+    })
+}
+
+/// A payload that cannot be read moves as it is, so that it is neither lost nor in the way.
+fn rewrite(stored: Bytes, edit: impl FnOnce(&mut Payload)) -> Bytes {
+    let Ok(mut payload) = Payload::decode(stored.clone()) else { return stored };
+    edit(&mut payload);
+    payload.encode_to_vec().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use ferryq_catalog::{Fifo, Settings};
+
+    use super::*;
+    use crate::payload::Content;
+
+    #[test]
+    fn a_round_trip_changes_only_what_sqs_changes() {
+        let id = Uuid::new_v4();
+        let sent = Payload {
+            id: Bytes::copy_from_slice(id.as_bytes()),
+            sent_timestamp: 5,
+            trace_header: Some("Root=1".to_owned()),
+            group_id: Some("group".to_owned()),
+            deduplication_id: Some("as sent".to_owned()),
+            content: Some(Content { body: "body".into(), ..Content::default() }),
+            ..Payload::default()
+        };
+        let settings = Some(Settings { fifo: Some(Fifo::default()), ..Settings::default() });
+        let source = Queue { name: "jobs.fifo".to_owned(), settings, ..Queue::default() };
+
+        let dead = dead_lettered(sent.encode_to_vec().into(), &source);
+        let kept = Payload { deduplication_id: Some(id.to_string()), ..sent };
+        let expected = Payload { dead_letter_source: Some(source.name), ..kept.clone() };
+        assert_eq!(Payload::decode(dead.clone()), Ok(expected));
+
+        let back = Payload::decode(redriven(dead)).unwrap();
+        assert!(back.id != kept.id && back.sent_timestamp > kept.sent_timestamp);
+        assert_eq!(Payload { id: kept.id.clone(), sent_timestamp: 5, ..back }, kept);
+    }
+
+    #[test]
+    fn an_unreadable_payload_is_kept() {
+        assert_eq!(redriven(Bytes::from_static(b"\xFF")), b"\xFF"[..]);
+    }
+}
