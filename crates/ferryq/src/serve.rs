@@ -9,6 +9,7 @@ use ferryq_cluster::{Cluster, PeerConfig};
 use ferryq_service::Service;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -27,7 +28,8 @@ pub(crate) fn run(config: Config) -> anyhow::Result<()> {
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap_or_default();
 
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime =
+        Builder::new_multi_thread().worker_threads(config.threads).enable_all().build()?;
     let result = runtime.block_on(serve(config));
     // Its tasks end with the process. Waiting for them could mean waiting for a hung disk.
     std::mem::forget(runtime);

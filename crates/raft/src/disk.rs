@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rocksdb::{
-    BlockBasedOptions, Cache, DB, DBCompressionType, DBRawIterator, DBRecoveryMode, LogLevel,
-    Options, ReadOptions, Snapshot, WriteBatch, WriteOptions,
+    BlockBasedOptions, Cache, DB, DBCompressionType, DBRawIterator, DBRecoveryMode, FlushOptions,
+    LogLevel, Options, ReadOptions, Snapshot, WriteBatch, WriteOptions, properties,
 };
 
 use crate::OrFatal;
@@ -74,6 +74,8 @@ impl Disk {
         let mut options = common_options();
         // The default would silently drop everything after a damaged record.
         options.set_wal_recovery_mode(DBRecoveryMode::TolerateCorruptedTailRecords);
+        // Above what is written between checkpoints, so that entries die before they are flushed.
+        options.set_write_buffer_size(128 * MIB);
         options.set_track_and_verify_wals_in_manifest(true);
         let mut write_options = WriteOptions::new();
         write_options.set_sync(true);
@@ -100,6 +102,16 @@ impl Disk {
 
     pub(crate) fn flush(&self) {
         self.db.flush().or_fatal(WRITE_FAILED);
+    }
+
+    /// Starts a flush if much is held in memory, without waiting for it.
+    pub(crate) fn release_memory(&self) {
+        let held = self.db.property_int_value(properties::CUR_SIZE_ACTIVE_MEM_TABLE);
+        if held.or_fatal(READ_FAILED) > Some(16 * MIB as u64) {
+            let mut options = FlushOptions::new();
+            options.set_wait(false);
+            self.db.flush_opt(&options).or_fatal(WRITE_FAILED);
+        }
     }
 
     pub(crate) fn get(&self, key: &[u8]) -> Option<Vec<u8>> {

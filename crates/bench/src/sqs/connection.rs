@@ -1,56 +1,59 @@
 //! One HTTP/1 connection to one node. It dials again after a failure, but never repeats a request.
+//!
+//! It writes and reads the socket itself: a client library's task and header maps would take a
+//! tenth of a small machine from the server that is being measured.
 
 use anyhow::{Context, Result, ensure};
-use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
+use bytes::{Bytes, BytesMut};
 use http::uri::Authority;
-use http::{HeaderName, HeaderValue, Request};
-use http_body_util::{BodyExt, Full};
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper_util::rt::TokioIo;
 use jiff::Timestamp;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::sign::{self, Credentials, Signer};
 use crate::broker::ANSWER_TIMEOUT;
 
-const DATE: HeaderName = HeaderName::from_static("x-amz-date");
-const TARGET: HeaderName = HeaderName::from_static("x-amz-target");
+const READ_BYTES: usize = 2048;
 
 pub struct Connection {
     endpoint: Authority,
-    host: HeaderValue,
     credentials: Credentials,
     signer: Signer,
-    idle: Option<SendRequest<Full<Bytes>>>,
+    idle: Option<TcpStream>,
+    request: Vec<u8>,
+    reply: BytesMut,
 }
 
 impl Connection {
     pub async fn open(endpoint: &Authority, credentials: &Credentials) -> Result<Self> {
         Ok(Self {
             endpoint: endpoint.clone(),
-            host: endpoint.as_str().try_into()?,
             credentials: credentials.clone(),
-            signer: Signer::new(credentials, endpoint.as_str(), Timestamp::now())?,
+            signer: Signer::new(credentials, endpoint.as_str(), Timestamp::now()),
             idle: Some(dial(endpoint).await?),
+            request: Vec::new(),
+            reply: BytesMut::new(),
         })
     }
 
     /// Makes a signed JSON request, and returns the body of a successful reply.
     pub async fn call(&mut self, target: &'static str, body: impl Into<Bytes>) -> Result<Bytes> {
-        let body = body.into();
-        let now = Timestamp::now();
+        let (body, now) = (body.into(), Timestamp::now());
         if !self.signer.is_current(now) {
-            self.signer = Signer::new(&self.credentials, self.endpoint.as_str(), now)?;
+            self.signer = Signer::new(&self.credentials, self.endpoint.as_str(), now);
         }
-        let request = Request::post("/")
-            .header(HOST, self.host.clone())
-            .header(CONTENT_TYPE, const { HeaderValue::from_static(sign::CONTENT_TYPE) })
-            .header(DATE, self.signer.date())
-            .header(TARGET, HeaderValue::from_static(target))
-            .header(AUTHORIZATION, self.signer.authorization(target, &body)?)
-            .body(Full::new(body))?;
-        let reply = tokio::time::timeout(ANSWER_TIMEOUT, self.exchange(request)).await;
+        let (authorization, length) =
+            (self.signer.authorization(target, &body), body.len().to_string());
+        let headers = [
+            ("host", self.endpoint.as_str()),
+            ("content-type", sign::CONTENT_TYPE),
+            ("content-length", &length),
+            ("x-amz-date", self.signer.date()),
+            ("x-amz-target", target),
+            ("authorization", &authorization),
+        ];
+        write_request(&mut self.request, "POST /", &headers, &body);
+        let reply = tokio::time::timeout(ANSWER_TIMEOUT, self.exchange()).await;
         reply
             .map_err(anyhow::Error::from)
             .flatten()
@@ -58,30 +61,70 @@ impl Connection {
     }
 
     pub async fn get(&mut self, path: &str) -> Result<Bytes> {
-        self.exchange(Request::get(path).header(HOST, self.host.clone()).body(Full::default())?)
-            .await
+        write_request(
+            &mut self.request,
+            &format!("GET {path}"),
+            &[("host", self.endpoint.as_str())],
+            &[],
+        );
+        self.exchange().await
     }
 
-    async fn exchange(&mut self, request: Request<Full<Bytes>>) -> Result<Bytes> {
-        let mut sender = match self.idle.take() {
-            Some(sender) if !sender.is_closed() => sender,
-            _ => dial(&self.endpoint).await?,
+    async fn exchange(&mut self) -> Result<Bytes> {
+        let mut stream = match self.idle.take() {
+            Some(stream) => stream,
+            None => dial(&self.endpoint).await?,
         };
-        sender.ready().await?;
-        let (head, body) = sender.send_request(request).await?.into_parts();
-        let body = body.collect().await?.to_bytes();
-        self.idle = Some(sender);
-        ensure!(head.status.is_success(), "{}: {:?}", head.status, String::from_utf8_lossy(&body));
+        stream.write_all(&self.request).await?;
+        self.reply.clear();
+        let mut head = None;
+        let Head { status, body_start, .. } = loop {
+            self.reply.reserve(head.map_or(READ_BYTES, |it: Head| it.body_end - self.reply.len()));
+            ensure!(stream.read_buf(&mut self.reply).await? > 0, "the connection was closed");
+            if head.is_none() {
+                head = Head::parse(&self.reply)?;
+            }
+            if let Some(head) = head.filter(|head| self.reply.len() >= head.body_end) {
+                break head;
+            }
+        };
+        let body = self.reply.split().freeze().split_off(body_start);
+        ensure!(status == 200, "{status}: {:?}", String::from_utf8_lossy(&body));
+        self.idle = Some(stream);
         Ok(body)
     }
 }
 
-async fn dial(endpoint: &Authority) -> Result<SendRequest<Full<Bytes>>> {
-    let stream = TcpStream::connect(endpoint.as_str())
-        .await
-        .with_context(|| format!("cannot connect to {endpoint}"))?;
+#[derive(Clone, Copy)]
+struct Head {
+    status: u16,
+    body_start: usize,
+    body_end: usize,
+}
+
+impl Head {
+    /// `None` until all of it has arrived.
+    fn parse(bytes: &[u8]) -> Result<Option<Self>> {
+        let mut headers = [httparse::EMPTY_HEADER; 16];
+        let mut reply = httparse::Response::new(&mut headers);
+        let httparse::Status::Complete(body_start) = reply.parse(bytes)? else { return Ok(None) };
+        let length = reply.headers.iter().find(|it| it.name.eq_ignore_ascii_case("content-length"));
+        let length: usize = str::from_utf8(length.context("no Content-Length")?.value)?.parse()?;
+        Ok(reply.code.map(|status| Self { status, body_start, body_end: body_start + length }))
+    }
+}
+
+fn write_request(buffer: &mut Vec<u8>, start: &str, headers: &[(&str, &str)], body: &[u8]) {
+    buffer.clear();
+    let headers = headers.iter().flat_map(|&(name, value)| [name, ": ", value, "\r\n"]);
+    let head = [start, " HTTP/1.1\r\n"].into_iter().chain(headers).chain(["\r\n"]);
+    head.for_each(|text| buffer.extend_from_slice(text.as_bytes()));
+    buffer.extend_from_slice(body);
+}
+
+async fn dial(endpoint: &Authority) -> Result<TcpStream> {
+    let stream = TcpStream::connect(endpoint.as_str()).await;
+    let stream = stream.with_context(|| format!("cannot connect to {endpoint}"))?;
     stream.set_nodelay(true)?;
-    let (sender, driver) = http1::handshake(TokioIo::new(stream)).await?;
-    tokio::spawn(driver);
-    Ok(sender)
+    Ok(stream)
 }

@@ -1,7 +1,5 @@
 //! Signature Version 4 for the one kind of request that the generator makes.
 
-use anyhow::Result;
-use http::HeaderValue;
 use jiff::Timestamp;
 use ring::{digest, hmac};
 
@@ -18,14 +16,14 @@ pub struct Credentials {
 /// Signs JSON posts to one host within one second. All that does not depend on the request is done once.
 pub struct Signer {
     second: i64,
-    date: HeaderValue,
+    date: String,
     canonical_start: digest::Context,
     string_to_sign_start: hmac::Context,
     authorization_start: String,
 }
 
 impl Signer {
-    pub fn new(credentials: &Credentials, host: &str, now: Timestamp) -> Result<Self> {
+    pub fn new(credentials: &Credentials, host: &str, now: Timestamp) -> Self {
         let date = now.strftime("%Y%m%dT%H%M%SZ").to_string();
         let scope = format!("{}/{REGION}/sqs/aws4_request", &date[..8]);
         let new_key = |bytes: &[u8]| hmac::Key::new(hmac::HMAC_SHA256, bytes);
@@ -44,14 +42,13 @@ impl Signer {
             "AWS4-HMAC-SHA256 Credential={}/{scope}, SignedHeaders={SIGNED_HEADERS}, Signature=",
             credentials.key_id
         );
-        let date = date.try_into()?;
-        Ok(Self {
+        Self {
             second: now.as_second(),
             date,
             canonical_start,
             string_to_sign_start,
             authorization_start,
-        })
+        }
     }
 
     pub fn is_current(&self, now: Timestamp) -> bool {
@@ -59,11 +56,11 @@ impl Signer {
     }
 
     /// The value of `X-Amz-Date`.
-    pub fn date(&self) -> HeaderValue {
-        self.date.clone()
+    pub fn date(&self) -> &str {
+        &self.date
     }
 
-    pub fn authorization(&self, target: &str, body: &[u8]) -> Result<HeaderValue> {
+    pub fn authorization(&self, target: &str, body: &[u8]) -> String {
         let body_hash = to_hex(digest::digest(&digest::SHA256, body));
         let mut canonical = self.canonical_start.clone();
         for part in [target.as_bytes(), b"\n\n", SIGNED_HEADERS.as_bytes(), b"\n", &body_hash] {
@@ -71,9 +68,8 @@ impl Signer {
         }
         let mut string_to_sign = self.string_to_sign_start.clone();
         string_to_sign.update(&to_hex(canonical.finish()));
-        Ok([self.authorization_start.as_bytes(), &to_hex(string_to_sign.sign())]
-            .concat()
-            .try_into()?)
+        let signature = to_hex(string_to_sign.sign());
+        [&self.authorization_start, str::from_utf8(&signature).expect("hex is ASCII")].concat()
     }
 }
 
@@ -91,11 +87,10 @@ mod tests {
     fn signs_as_botocore_does() {
         let credentials = Credentials { key_id: "test".into(), secret: "secret".into() };
         let signer =
-            Signer::new(&credentials, "localhost:9324", "2026-01-01T00:00:00Z".parse().unwrap())
-                .unwrap();
+            Signer::new(&credentials, "localhost:9324", "2026-01-01T00:00:00Z".parse().unwrap());
         assert_eq!(signer.date(), "20260101T000000Z");
         assert_eq!(
-            signer.authorization("AmazonSQS.ListQueues", b"{}").unwrap(),
+            signer.authorization("AmazonSQS.ListQueues", b"{}"),
             "AWS4-HMAC-SHA256 Credential=test/20260101/us-east-1/sqs/aws4_request, \
              SignedHeaders=content-type;host;x-amz-date;x-amz-target, \
              Signature=a4381334cb748eb861f9e9b579eec49a7496a7bfe64de746831e5134b5e1a102"

@@ -1,7 +1,7 @@
 //! The task that turns a partition's requests into log entries, while this node leads it.
 //!
-//! An entry is dear and a request within it is cheap. So only two entries are uncommitted at a
-//! time, and whatever arrives meanwhile goes into the next.
+//! An entry is dear and a request within it is cheap. So at most two entries are uncommitted at
+//! a time, and whatever arrives meanwhile goes into the next.
 
 use std::collections::VecDeque;
 use std::pin::pin;
@@ -27,7 +27,6 @@ use crate::node::Node;
 use crate::proto::{PartitionEntry, RequestId, Wait};
 use crate::router::COMMIT_LIMIT;
 
-const UNCOMMITTED_ENTRIES: usize = 2;
 /// Expired messages are never delivered, so freeing their space can wait for more to join them.
 const EXPIRY_GRACE_MILLIS: Millis = 1000;
 /// How soon a leader looks again whether it has its majority.
@@ -131,9 +130,7 @@ impl Driver {
         }
 
         self.waiting.forget_unwanted(now);
-        while self.proposed.len() < UNCOMMITTED_ENTRIES && self.propose(&settings, is_current, now)
-        {
-        }
+        while self.may_propose() && self.propose(&settings, is_current, now) {}
         self.start_chores();
         let held_until = self.release_held();
         if !is_current && self.proposed.is_empty() {
@@ -197,6 +194,15 @@ impl Driver {
             self.payloads.answer(vec![answer]);
         }
         self.held.front().map(|&(until, _)| until)
+    }
+
+    /// A second entry goes out only once it would be as large as the first. Otherwise the two
+    /// settle into one large and one tiny, and the tiny one costs as much.
+    fn may_propose(&self) -> bool {
+        match self.proposed.front() {
+            None => true,
+            Some((first, _)) => self.proposed.len() == 1 && self.waiting.len() >= first.len(),
+        }
     }
 
     /// Whether there was anything to propose.

@@ -68,6 +68,11 @@ pub(super) struct Waiting {
 }
 
 impl Waiting {
+    /// Not counting parked polls.
+    pub(super) fn len(&self) -> usize {
+        self.sends.len() + self.others.len()
+    }
+
     pub(super) fn has_sends(&self) -> bool {
         !self.sends.is_empty()
     }

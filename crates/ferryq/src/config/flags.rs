@@ -1,6 +1,7 @@
 //! The settings as typed. Each is declared once, as a flag, a variable and a key of the file.
 
 use std::net::SocketAddr;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
@@ -79,6 +80,10 @@ pub(crate) struct Flags {
     /// A file that holds the secret, or several on lines of their own
     #[arg(long, env = "FERRYQ_CLUSTER_SECRET_FILE", value_name = "FILE", help_heading = "Cluster")]
     pub(super) cluster_secret_file: Option<PathBuf>,
+
+    /// Threads that serve requests [default: half the cores, as the disk's threads need the rest]
+    #[arg(long, env = "FERRYQ_THREADS", value_name = "COUNT")]
+    pub(super) threads: Option<NonZeroUsize>,
 
     /// How much log is written between checkpoints. Up to twice this is held in memory
     #[arg(long, env = "FERRYQ_CHECKPOINT_MIB", value_name = "MIB", default_value_t = 64)]

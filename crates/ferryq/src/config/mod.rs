@@ -15,6 +15,7 @@ const SHORTEST_SECRET: usize = 16;
 
 pub(crate) struct Config {
     pub(crate) storage: StorageConfig,
+    pub(crate) threads: usize,
     pub(crate) listen: SocketAddr,
     pub(crate) public_url: Option<String>,
     pub(crate) region: String,
@@ -51,6 +52,10 @@ impl Config {
                 data_dir: flags.data_dir,
                 checkpoint_bytes: u64::from(flags.checkpoint_mib) << 20,
                 log_retention_bytes: u64::from(flags.log_retention_mib) << 20,
+            },
+            threads: match flags.threads {
+                Some(threads) => threads.get(),
+                None => std::thread::available_parallelism()?.get().div_ceil(2),
             },
             listen: flags.listen,
             public_url: flags.public_url,

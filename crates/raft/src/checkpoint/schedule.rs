@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use openraft::LogIdOptionExt;
 use openraft::async_runtime::WatchReceiver;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::disk::blocking;
@@ -13,7 +14,7 @@ use crate::group::Replica;
 use crate::{Host, fatal};
 
 const MAX_AGE: Duration = Duration::from_secs(10);
-const SNAPSHOT_NOTICE: Duration = Duration::from_secs(1);
+const PURGE_LIMIT: Duration = Duration::from_secs(1);
 
 pub(crate) async fn checkpoint_and_purge(host: Arc<Host>, log_retention_bytes: u64) {
     loop {
@@ -26,6 +27,7 @@ pub(crate) async fn checkpoint_and_purge(host: Arc<Host>, log_retention_bytes: u
         // Entries that a member still lacks are kept within the budget. The largest logs go first.
         replicas.sort_by_cached_key(|replica| Reverse(replica.log.marks().bytes));
         let mut retained: u64 = replicas.iter().map(|replica| replica.log.marks().bytes).sum();
+        let mut purges = JoinSet::new();
         for replica in replicas {
             let marks = replica.log.marks();
             let mut purge_below = replica.state.durable_below();
@@ -36,10 +38,13 @@ pub(crate) async fn checkpoint_and_purge(host: Arc<Host>, log_retention_bytes: u
                 purge_below = purge_below.min(replica.log.replicated_below());
             }
             if purge_below > marks.purged.next_index() {
-                tokio::spawn(purge(replica.clone(), purge_below - 1));
+                purges.spawn(purge(replica.clone(), purge_below - 1));
             }
             stop_if_failed(&replica);
         }
+        drop(timeout(PURGE_LIMIT, purges.join_all()).await);
+        let log = host.log.clone();
+        blocking(move || log.release_memory()).await;
         // Or a checkpoint that stays due, for a group that is still opening, would spin.
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
@@ -50,12 +55,11 @@ async fn purge(replica: Arc<Replica>, upto: u64) -> Option<()> {
     let mut snapshot = replica.raft.watch_snapshot_progress();
     if snapshot.get().next_index() <= upto {
         replica.raft.trigger().snapshot().await.ok()?;
-        timeout(SNAPSHOT_NOTICE, snapshot.wait_until(|id| id.next_index() > upto))
-            .await
-            .ok()?
-            .ok()?;
+        snapshot.wait_until(|id| id.next_index() > upto).await.ok()?;
     }
-    replica.raft.trigger().purge_log(upto).await.ok()
+    replica.raft.trigger().purge_log(upto).await.ok()?;
+    // One more turn of the core, which purges now unless a follower is being sent these entries.
+    replica.raft.with_raft_state(|_| ()).await.ok()
 }
 
 fn stop_if_failed(replica: &Replica) {

@@ -67,6 +67,12 @@ impl Log {
         self.read(&key(REPLICA, &[group]))
     }
 
+    /// Blocks. Best called right after a purge: what was purged is then never written again.
+    pub(crate) fn release_memory(&self) {
+        self.writer.write([]).block();
+        self.disk.release_memory();
+    }
+
     fn read<T: Message + Default>(&self, key: &[u8]) -> Option<T> {
         self.disk.get(key).map(|value| T::decode(&*value).or_fatal(DAMAGED))
     }
