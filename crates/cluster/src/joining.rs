@@ -15,6 +15,7 @@ use crate::{JoinError, catalog};
 const FOUNDING_SIZE: usize = 3;
 const FIND_SELF: Duration = Duration::from_secs(5);
 const REMIND_EVERY: Duration = Duration::from_secs(10);
+const TOO_FEW: &str = "new nodes serve once three, or all if fewer, have joined and caught up";
 
 /// What the command line says about the cluster.
 pub(crate) struct Seeds {
@@ -28,6 +29,10 @@ enum Decision {
     Found,
     Join(u64),
     Wait(String),
+}
+
+pub(crate) fn least_size(seeds: Option<&Seeds>) -> usize {
+    seeds.map_or(1, |seeds| seeds.addresses.len().min(FOUNDING_SIZE))
 }
 
 /// Gives an empty data directory its cluster.
@@ -108,7 +113,7 @@ pub(crate) async fn join(
         return Err(JoinError::Replaced);
     }
     if !node.catalog().is_founded() {
-        let founding_size = seeds.map_or(1, |it| it.addresses.len().min(FOUNDING_SIZE)) as u32;
+        let founding_size = node.least_size as u32;
         let handle_key = rand::random::<[u8; 16]>().to_vec();
         let found = Found { account_id: account_id.clone(), handle_key, founding_size };
         insist(node, change::Kind::Found(found)).await;
@@ -133,7 +138,7 @@ pub(crate) async fn join(
             tracing::info!(node = %format_args!("{:016x}", node.id), "ready");
             return Ok(());
         }
-        reminder.remind("a new cluster serves once three nodes, or all if fewer, have joined");
+        reminder.remind(TOO_FEW);
         timeout(REMIND_EVERY, changed).await.unwrap_or_default();
     }
 }
@@ -170,8 +175,10 @@ async fn insist(node: &Arc<Node>, change: change::Kind) -> Outcome {
             node.commit_change(change.clone()).await
         };
         if let Ok(Ok(reply)) = timeout(REMIND_EVERY, attempt).await {
-            if reply.outcome() != Outcome::NodeWasReplaced {
-                node.caught_up(reply.applied_below).await;
+            while reply.outcome() != Outcome::NodeWasReplaced
+                && timeout(REMIND_EVERY, node.caught_up(reply.applied_below)).await.is_err()
+            {
+                reminder.remind(TOO_FEW);
             }
             return reply.outcome();
         }

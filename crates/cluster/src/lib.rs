@@ -114,7 +114,7 @@ impl Cluster {
         let this = cluster.clone();
         let run = async move {
             joining::found_or_find_cluster(&host, seeds.as_ref()).await;
-            let node = Node::start(host, data_dir).await;
+            let node = Node::start(host, data_dir, joining::least_size(seeds.as_ref())).await;
             drop(this.node.set(node.clone()));
             let join = async {
                 joining::join(&node, seeds.as_ref(), account_id, root_key).await?;

@@ -25,6 +25,8 @@ const SAVE_CLOCK_EVERY: Duration = Duration::from_secs(1);
 
 pub(crate) struct Node {
     pub(crate) id: NodeId,
+    /// How many nodes the cluster is meant to have at least, going by `--peers`.
+    pub(crate) least_size: usize,
     pub(crate) host: Arc<Host>,
     pub(crate) clock: Clock,
     pub(crate) catalog_group: Group<CatalogMachine>,
@@ -68,12 +70,13 @@ impl Caller {
 }
 
 impl Node {
-    pub(crate) async fn start(host: Arc<Host>, data_dir: PathBuf) -> Arc<Self> {
+    pub(crate) async fn start(host: Arc<Host>, data_dir: PathBuf, least_size: usize) -> Arc<Self> {
         let id = host.node();
         let saved = host.note().await.map(|note| ClockNote::decode(&*note));
         let saved = saved.unwrap_or(Ok(ClockNote::default())).expect("the note is the clock's");
         let node = Arc::new(Self {
             id,
+            least_size,
             clock: Clock::new(id, saved, timestamp()),
             catalog_group: host.open_group(catalog::group_config(id, false)).await,
             partitions: RwLock::default(),

@@ -74,7 +74,11 @@ async fn tend<M: Machine>(
     wanted: impl Fn(&Catalog) -> Option<Wanted>,
 ) -> bool {
     let unmet = || {
-        let wanted = wanted(&node.catalog()).filter(|_| group.role() == Role::Leader)?;
+        let catalog = node.catalog();
+        // Two voters would stop for good if either lost its disk, so one grows straight to three.
+        let is_time =
+            group.role() == Role::Leader && catalog.cluster().nodes.len() >= node.least_size;
+        let wanted = wanted(&catalog).filter(|_| is_time)?;
         (!group.has_members(&wanted.0, &wanted.1)).then_some(wanted)
     };
     if unmet().is_none() {
