@@ -1,10 +1,11 @@
 import zlib
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 import nodes
 from wire import json_protocol, query_protocol
-from wire.client import Client
+from wire.client import SETTLE_SECONDS, Client
 
 
 @pytest.fixture(scope="package")
@@ -42,6 +43,30 @@ def _delete_queues(node):
 @pytest.fixture
 def queue(sqs):
     return sqs.create()
+
+
+@pytest.fixture
+def fifo(sqs):
+    return sqs.create_fifo()
+
+
+@pytest.fixture(params=["standard", "fifo"])
+def either(sqs, request):
+    """A queue of each type in turn."""
+    return sqs.create_fifo() if request.param == "fifo" else sqs.create()
+
+
+@pytest.fixture
+def park():
+    """Starts a call in the background, and checks that it waits."""
+    with ThreadPoolExecutor() as pool:
+
+        def start(call, *arguments, **parameters):
+            poll = pool.submit(call, *arguments, **parameters)
+            assert not wait([poll], SETTLE_SECONDS).done, poll.result()
+            return poll
+
+        yield start
 
 
 def pytest_make_parametrize_id(val):

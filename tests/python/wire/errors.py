@@ -49,6 +49,7 @@ TOO_MANY_ENTRIES = _prefixed("TooManyEntriesInBatchRequest")
 ENTRY_ID = _prefixed("InvalidBatchEntryId")
 REPEATED_ENTRY_ID = _prefixed("BatchEntryIdsNotDistinct")
 BATCH_TOO_LONG = _prefixed("BatchRequestTooLong")
+NOT_FOUND = _sqs("ResourceNotFoundException", 404)
 OVER_LIMIT = _sqs("OverLimit", 403)
 INVALID_ADDRESS = _sqs("InvalidAddress", 404)
 INVALID_VALUE = _common("InvalidParameterValue", "InvalidParameterValue")
@@ -65,6 +66,29 @@ INCOMPLETE_SIGNATURE = _common("IncompleteSignature", "IncompleteSignature")
 def reason(parameter: str, value: object, why: str) -> Error:
     text = f"Value {value} for parameter {parameter} is invalid. Reason: {why}"
     return INVALID_VALUE.saying(text)
+
+
+def wrong_queue_type(parameter: str, value: object) -> Error:
+    why = "The request include parameter that is not valid for this queue type."
+    return reason(parameter, value, why)
+
+
+def bad_id(parameter: str, value: str) -> Error:
+    why = "can only include alphanumeric and punctuation characters. 1 to 128 in length."
+    return reason(parameter, value, f"{parameter} {why}")
+
+
+def gone(handle: str) -> Error:
+    why = "Message does not exist or is not available for visibility timeout change."
+    return reason("ReceiptHandle", handle, why)
+
+
+def expired(handle: str) -> Error:
+    return reason("ReceiptHandle", handle, "The receipt handle has expired.")
+
+
+def bad_tag(key: str, why: str) -> Error:
+    return INVALID_VALUE.saying(f"Invalid value for the tag {key}. Reason: {why}")
 
 
 def missing(parameter: str) -> Error:

@@ -30,5 +30,6 @@ def error_text(response: Response, expected: Error) -> str:
 
 
 def _without_empty_members(members: dict[str, Any]) -> dict[str, Any]:
-    assert not [name for name, value in members.items() if value in (None, [], {})]
+    empty = {name for name, value in members.items() if value in (None, [], {})}
+    assert empty <= {"queueUrls"}, "only a list that the model requires is written when empty"
     return members

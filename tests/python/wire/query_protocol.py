@@ -32,6 +32,12 @@ _MAPS = {
     "Tags": ("Tag", "Key"),
 }
 _REPLY_MAPS = {entry: (member, key) for member, (entry, key) in _MAPS.items()}
+_REPLY_NUMBERS = {
+    "ApproximateNumberOfMessagesMoved",
+    "ApproximateNumberOfMessagesToMove",
+    "MaxNumberOfMessagesPerSecond",
+    "StartedTimestamp",
+}
 
 
 def form(pairs: dict[str, Any]) -> str:
@@ -97,9 +103,11 @@ def _document(response: Response, name: str) -> Element:
 def _members(action: str, parent: Element) -> dict[str, Any]:
     lists = {
         "ListQueues": {"QueueUrl": "QueueUrls"},
+        "ListDeadLetterSourceQueues": {"QueueUrl": "queueUrls"},
+        "ListMessageMoveTasks": {"ListMessageMoveTasksResultEntry": "Results"},
         "ReceiveMessage": {"Message": "Messages"},
     }.get(action, {f"{action}ResultEntry": "Successful", "BatchResultErrorEntry": "Failed"})
-    members: dict[str, Any] = {}
+    members: dict[str, Any] = {"queueUrls": []} if action == "ListDeadLetterSourceQueues" else {}
     for child in parent:
         value: Any = _members(action, child) if len(child) else child.text or ""
         if child.tag in _REPLY_MAPS:
@@ -107,6 +115,8 @@ def _members(action: str, parent: Element) -> dict[str, Any]:
             members.setdefault(member, {})[value[key]] = value["Value"]
         elif child.tag in lists:
             members.setdefault(lists[child.tag], []).append(value)
+        elif child.tag in _REPLY_NUMBERS:
+            members[child.tag] = int(value)
         elif child.tag == "SenderFault":
             members[child.tag] = {"true": True, "false": False}[value]
         else:

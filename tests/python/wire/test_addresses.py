@@ -17,6 +17,7 @@ QUEUE_ACTIONS = {
     "TagQueue": {"Tags": {"a": "b"}},
     "UntagQueue": {"TagKeys": ["a"]},
     "ListQueueTags": {},
+    "ListDeadLetterSourceQueues": {},
     "SendMessage": {"MessageBody": "hello"},
     "SendMessageBatch": {"Entries": [{"Id": "a", "MessageBody": "hello"}]},
     "ReceiveMessage": {},

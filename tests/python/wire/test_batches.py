@@ -3,23 +3,12 @@
 import pytest
 
 from wire import errors
-from wire.client import MIB, bodies, string
+from wire.client import MIB, assert_failed, bodies, string, succeeded
 
 BAD_ID = errors.ENTRY_ID.saying(
     "A batch entry id can only contain alphanumeric characters, hyphens and underscores. "
     "It can be at most 80 letters long."
 )
-
-
-def succeeded(reply):
-    return [entry["Id"] for entry in reply.get("Successful", [])]
-
-
-def assert_failed(reply, expected):
-    assert [entry["Id"] for entry in reply["Failed"]] == list(expected)
-    for entry, error in zip(reply["Failed"], expected.values(), strict=True):
-        assert (entry["Code"], entry["SenderFault"]) == (error.code, True)
-        error.check_text(entry["Message"])
 
 
 @pytest.fixture(params=["SendMessageBatch", "DeleteMessageBatch", "ChangeMessageVisibilityBatch"])

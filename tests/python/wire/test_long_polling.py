@@ -1,34 +1,10 @@
 """Receives that wait. The ends of delays and timeouts are with the rules for those."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
-import pytest
-
 from wire import errors
-from wire.client import bodies
-
-# Nothing shows a client that its poll has been parked or dropped, so tests allow this for it.
-SETTLE_SECONDS = 0.3
-
-
-@pytest.fixture
-def park():
-    """Starts a call in the background, and checks that it waits."""
-    with ThreadPoolExecutor() as pool:
-
-        def start(call, *arguments, **parameters):
-            poll = pool.submit(call, *arguments, **parameters)
-            assert not wait([poll], SETTLE_SECONDS).done, poll.result()
-            return poll
-
-        yield start
-
-
-def answer(poll):
-    """The result of a 20-second poll that was woken, as opposed to one that ran out."""
-    return poll.result(timeout=10)
+from wire.client import SETTLE_SECONDS, answer, bodies
 
 
 def test_a_poll_that_runs_out_is_an_empty_success(queue):

@@ -100,9 +100,7 @@ def test_both_ends_of_a_range_are_accepted(sqs, name):
 def test_a_bad_attribute_stops_a_create_and_a_change(sqs, queue, attributes, error):
     attributes = {"DelaySeconds": "9"} | attributes
     queue.refuses(error, "SetQueueAttributes", Attributes=attributes)
-    name = unique_name()
-    sqs.refuses(error, "CreateQueue", QueueName=name, Attributes=attributes)
-    sqs.refuses(errors.NO_SUCH_QUEUE, "GetQueueUrl", QueueName=name)
+    sqs.refuses_to_create(error, unique_name(), Attributes=attributes)
 
 
 def test_a_standard_queue_cannot_become_fifo(queue):

@@ -61,9 +61,7 @@ def test_legal_tags(queue, tags):
 def test_an_illegal_tag_stops_a_create_and_a_change(sqs, queue, tags):
     tags = {"fine": "tag"} | tags
     queue.refuses(errors.INVALID_VALUE, "TagQueue", Tags=tags)
-    name = unique_name()
-    sqs.refuses(errors.INVALID_VALUE, "CreateQueue", QueueName=name, tags=tags)
-    sqs.refuses(errors.NO_SUCH_QUEUE, "GetQueueUrl", QueueName=name)
+    sqs.refuses_to_create(errors.INVALID_VALUE, unique_name(), tags=tags)
 
 
 def test_the_limit_counts_the_tags_already_there(queue):

@@ -1,11 +1,11 @@
-"""Receipt handles and visibility timeouts."""
+"""Receipt handles and visibility timeouts, on standard and FIFO queues."""
 
 import time
 
 import pytest
 
 from wire import errors
-from wire.client import bodies
+from wire.client import assert_failed, bodies, entries, succeeded
 
 HANDLE_ACTIONS = [("DeleteMessage", {}), ("ChangeMessageVisibility", {"VisibilityTimeout": 0})]
 
@@ -56,19 +56,19 @@ def test_any_handle_of_a_message_hides_and_releases_it(queue, make_handle):
 
 
 @cases(deleted, purged)
-def test_the_handle_of_a_vanished_message_touches_no_other(queue, make_handle):
-    handle = make_handle(queue)
-    current(queue)
+def test_the_handle_of_a_vanished_message_touches_no_other(either, make_handle):
+    queue, handle = either, make_handle(either)
+    queue.send("another")
+    queue.receive_one()
     with queue.unchanged():
         queue.call("DeleteMessage", ReceiptHandle=handle)
-    why = "Message does not exist or is not available for visibility timeout change."
-    error = errors.reason("ReceiptHandle", handle, why)
+    error = errors.gone(handle)
     queue.refuses(error, "ChangeMessageVisibility", ReceiptHandle=handle, VisibilityTimeout=0)
 
 
 @pytest.mark.parametrize(("action", "parameters"), HANDLE_ACTIONS)
-def test_text_that_is_not_a_handle_is_refused(queue, action, parameters):
-    handle = current(queue)
+def test_text_that_is_not_a_handle_is_refused(either, action, parameters):
+    queue, handle = either, current(either)
     middle = len(handle) // 2
     altered = handle[:middle] + ("B" if handle[middle] == "A" else "A") + handle[middle + 1 :]
     for text in ["garbage", "<&é>", altered, handle[:-4], handle + "AAAA"]:
@@ -76,8 +76,8 @@ def test_text_that_is_not_a_handle_is_refused(queue, action, parameters):
 
 
 @pytest.mark.parametrize(("action", "parameters"), HANDLE_ACTIONS)
-def test_the_handle_of_another_queue_touches_neither(sqs, queue, action, parameters):
-    other = sqs.create()
+def test_the_handle_of_another_queue_touches_neither(sqs, either, action, parameters):
+    queue, other = either, sqs.create()
     handle = current(other)
     current(queue)
     with other.unchanged():
@@ -133,10 +133,34 @@ def test_a_change_out_of_range(queue, seconds):
     queue.refuses(errors.INVALID_VALUE, "ChangeMessageVisibility", **parameters)
 
 
-def test_a_message_cannot_be_hidden_beyond_twelve_hours_from_its_receive(queue):
-    handle = current(queue)
+def test_a_message_cannot_be_hidden_beyond_twelve_hours_from_its_receive(either):
+    queue, handle = either, current(either)
     queue.change_visibility(handle, 43_000)
     time.sleep(0.05)
     why = "Total VisibilityTimeout for the message is beyond the limit [43200 seconds]"
     error = errors.reason("VisibilityTimeout", 43_200, why)
     queue.refuses(error, "ChangeMessageVisibility", ReceiptHandle=handle, VisibilityTimeout=43_200)
+
+
+@cases(timed_out, superseded)
+@pytest.mark.parametrize(("action", "parameters"), HANDLE_ACTIONS)
+def test_only_the_current_handle_acts_on_a_fifo_message(fifo, make_handle, action, parameters):
+    stale = {"ReceiptHandle": make_handle(fifo), **parameters}
+    error = errors.expired(stale["ReceiptHandle"])
+    fifo.refuses(error, action, **stale)
+
+    fifo.send("of another group")
+    fresh = {"ReceiptHandle": fifo.receive()[-1]["ReceiptHandle"], **parameters}
+    reply = fifo.call(f"{action}Batch", Entries=entries([stale, fresh]))
+    assert_failed(reply, {"0": error})
+    assert succeeded(reply) == ["1"]
+    assert fifo.counts()[1] == 1
+
+
+def test_extending_a_fifo_message_extends_its_handle_until_it_is_deleted(fifo):
+    handle = fifo.handle_in_flight(VisibilityTimeout=2)
+    fifo.change_visibility(handle, 600)
+    time.sleep(2)
+    fifo.call("DeleteMessage", ReceiptHandle=handle)
+    assert fifo.counts() == (0, 0, 0)
+    fifo.refuses(errors.expired(handle), "DeleteMessage", ReceiptHandle=handle)
