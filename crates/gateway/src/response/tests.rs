@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use ferryq_service::Fault;
 use ferryq_service::output::{Entry, MoveTask, Page, QueuePath};
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
@@ -108,6 +109,13 @@ fn a_batch_is_sorted_into_successes_and_failures() {
          </BatchResultErrorEntry></DoResult>",
         &format!(r#""DoResult":{json},"#),
     );
+}
+
+#[test]
+fn too_many_messages_in_flight_is_over_the_limit() {
+    let response = reply(Format::Json).failure(Error::from(Fault::TooManyInFlight).into());
+    assert_eq!(response.status(), StatusCode::FORBIDDEN);
+    assert_eq!(response.headers()[QUERY_ERROR], "OverLimit;Sender");
 }
 
 #[test]

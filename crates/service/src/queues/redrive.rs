@@ -1,5 +1,5 @@
-//! The two redrive policies: which dead-letter queue a source names, and which sources a dead-letter
-//! queue allows. Both are returned compact with sorted keys, which is how Terraform writes them.
+//! The two redrive policies: which dead-letter queue a source names, and which sources that queue
+//! allows. Both are returned compact with sorted keys, which is how Terraform writes them.
 
 use ferryq_catalog::{Queue, RedrivePolicy};
 use serde::{Deserialize, Serialize};

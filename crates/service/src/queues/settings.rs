@@ -87,7 +87,7 @@ pub(super) fn with_attributes(
     Ok(settings)
 }
 
-/// Apart from `with_attributes`, as a request to create an existing queue may name just one of these.
+/// Not part of `with_attributes`, as creating an existing queue may name the limit but no scope.
 pub(super) fn check_throughput_limit(settings: &Settings) -> Result<()> {
     if settings.fifo.is_some_and(|fifo| fifo.throughput_per_group && !fifo.deduplicate_per_group) {
         let reason = "perMessageGroupId needs DeduplicationScope set to messageGroup.";
@@ -214,6 +214,8 @@ mod tests {
     #[test]
     fn every_attribute_that_is_shown_can_be_set_to_what_was_shown() {
         let policy = r#"{"Statement": {"Sid": "a b", "Effect": "Deny"}, "Id": "1"}"#;
+        let redrive =
+            r#"{"maxReceiveCount": "2", "deadLetterTargetArn": "arn:aws:sqs:r:000000000000:q"}"#;
         let settings = created_with(&[
             ("VisibilityTimeout", "1"),
             ("MaximumMessageSize", "2000"),
@@ -225,10 +227,7 @@ mod tests {
             ("Policy", policy),
             ("ContentBasedDeduplication", "true"),
             ("DeduplicationScope", "messageGroup"),
-            (
-                "RedrivePolicy",
-                r#"{"maxReceiveCount": "2", "deadLetterTargetArn": "arn:aws:sqs:r:000000000000:q"}"#,
-            ),
+            ("RedrivePolicy", redrive),
             ("RedriveAllowPolicy", r#"{"redrivePermission": "denyAll"}"#),
         ]);
         let compact = r#"{"Statement":{"Sid":"a b","Effect":"Deny"},"Id":"1"}"#;
