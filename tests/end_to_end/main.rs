@@ -2,9 +2,11 @@
 
 mod configuration;
 mod failover;
+mod fifo;
 mod growth;
 mod keys;
 mod life_cycle;
 mod long_polls;
 mod recovery;
 mod refusals;
+mod resources;

@@ -138,10 +138,9 @@ async fn every_node_can_lose_its_disk_in_turn() {
     queue.delete(&queue.receive(20).await).await;
 
     for wiped in 0..3 {
-        let since = Instant::now();
+        // `/readyz` alone says when the next may go.
         cluster[wiped].wipe();
         cluster[wiped].start().await;
-        cluster.wait_for_complete_replicas("jobs", since).await;
 
         let body = format!("sent through refilled node {wiped}");
         cluster[wiped].queue("jobs").send(&body).await;

@@ -1,6 +1,7 @@
 //! One `ferryq serve` process, and the faults that can be done to it.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -25,7 +26,11 @@ pub fn ferryq() -> Command {
         test.ancestors().nth(2).expect("tests run from PROFILE/deps").join("ferryq")
     });
     assert!(binary.is_file(), "{binary:?} is missing: run `cargo build`, or set FERRYQ_BIN");
-    let mut command = Command::new(binary);
+    shielded(binary)
+}
+
+fn shielded(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
     for (name, _) in env::vars_os() {
         if name.to_string_lossy().starts_with("FERRYQ_") {
             command.env_remove(name);
@@ -50,6 +55,8 @@ pub struct Node {
     pub data_dir: PathBuf,
     pub flags: BTreeMap<String, String>,
     pub variables: BTreeMap<String, String>,
+    /// The hard limit, as `ulimit -n` sets it.
+    pub open_files: Option<u32>,
     pub(crate) log: Log,
     started: Instant,
     process: Option<(Child, JoinHandle<()>)>,
@@ -64,6 +71,7 @@ impl Node {
             data_dir: parent_dir.join(api_address.port().to_string()),
             flags: BTreeMap::new(),
             variables: BTreeMap::new(),
+            open_files: None,
             log: Log::default(),
             started: Instant::now(),
             process: None,
@@ -98,7 +106,14 @@ impl Node {
     /// Starts the process without waiting for it.
     pub fn spawn(&mut self) {
         assert!(!self.is_running(), "{} is already running", self.api_address);
-        let mut command = ferryq();
+        let mut command = match self.open_files {
+            None => ferryq(),
+            Some(limit) => {
+                let mut command = shielded("prlimit");
+                command.arg(format!("--nofile={limit}")).arg(ferryq().get_program());
+                command
+            }
+        };
         command.arg("serve").envs(&self.variables).stdout(Stdio::null()).stderr(Stdio::piped());
         command.args(self.flags.iter().map(|(flag, value)| format!("--{flag}={value}")));
         self.log.push("[test] start".to_owned());

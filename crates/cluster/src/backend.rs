@@ -38,7 +38,8 @@ impl Cluster {
 #[async_trait]
 impl Backend for Cluster {
     fn is_ready(&self) -> bool {
-        !self.stopping.is_cancelled() && self.serving().is_ok_and(|node| node.has_majority())
+        !self.stopping.is_cancelled()
+            && self.serving().is_ok_and(|node| node.has_majority() && node.is_refilled())
     }
 
     async fn started(&self) -> Result<(), Fault> {

@@ -47,7 +47,9 @@ pub(crate) async fn watch_free_space(node: Arc<Node>, data_dir: PathBuf) {
         let dir = data_dir.clone();
         if let Ok(Ok(disk)) = tokio::task::spawn_blocking(move || rustix::fs::statvfs(&dir)).await {
             let (free, size) = (disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize);
-            let is_low = free < RESERVE_BYTES.min(size / 10);
+            let reserve = RESERVE_BYTES.min(size / 10);
+            let is_low = free < reserve;
+            node.host.set_short_of_disk(free < 2 * reserve);
             if node.low_on_disk.set(node.id, is_low) && is_low {
                 tracing::warn!(
                     "only {} MiB are free in {}; sends are refused unless a majority has room",

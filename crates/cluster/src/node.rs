@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use ferryq_raft::{Group, GroupId, Handler, Host, NodeId, Responder, Role};
+use ferryq_raft::{Group, GroupId, Handler, Host, NodeId, Responder, Role, fatal};
 use foldhash::HashMap;
 use futures_util::future::join_all;
 use parking_lot::RwLock;
@@ -22,6 +23,7 @@ use crate::proto::{Beat, Call, ClockNote, Nothing, Reply, call, reply};
 use crate::steward;
 
 const SAVE_CLOCK_EVERY: Duration = Duration::from_secs(1);
+const HUNG_DISK_SECONDS: u32 = 30;
 
 pub(crate) struct Node {
     pub(crate) id: NodeId,
@@ -40,6 +42,7 @@ pub(crate) struct Node {
     pub(crate) read_ahead_buffers: Semaphore,
     /// Receives outlive their callers, to give back what they took.
     pub(crate) receives: TaskTracker,
+    was_refilled: AtomicBool,
 }
 
 /// Whoever waits for the reply to a call. Dropping it makes them try again.
@@ -59,6 +62,12 @@ impl Caller {
     pub(crate) fn redirect(self, role: Role) {
         let leader = if let Role::Follower(leader) = role { leader } else { None };
         self.reply(reply::Kind::Redirect(leader.unwrap_or_default()));
+    }
+
+    pub(crate) async fn room(&self) {
+        if let Self::Peer(peer) = self {
+            peer.room().await;
+        }
     }
 
     pub(crate) fn is_gone(&self) -> bool {
@@ -86,6 +95,7 @@ impl Node {
             low_on_disk: LowOnDisk::default(),
             read_ahead_buffers: Semaphore::new(READ_AHEAD_BUFFERS),
             receives: TaskTracker::new(),
+            was_refilled: AtomicBool::new(false),
             host,
         });
         node.host.peers().serve(node.clone());
@@ -111,6 +121,18 @@ impl Node {
         let voters = self.catalog_group.voting_nodes();
         voters.iter().filter(|&&voter| self.can_reach(voter)).count() > voters.len() / 2
             && self.catalog_group.role() != Role::Follower(None)
+    }
+
+    /// Whether, at some time since it started, this node has pulled its weight in all its groups.
+    /// Until then another node's loss could cost one of them its majority.
+    pub(crate) fn is_refilled(&self) -> bool {
+        if !self.was_refilled.load(Ordering::Relaxed) {
+            let should_vote = self.catalog().voters().iter().any(|voter| voter.id == self.id);
+            let votes = (self.catalog_group.is_voter() || !should_vote)
+                && self.hosted().iter().all(|partition| partition.group.is_voter());
+            self.was_refilled.fetch_or(votes, Ordering::Relaxed);
+        }
+        self.was_refilled.load(Ordering::Relaxed)
     }
 
     pub(crate) async fn step_down(&self) {
@@ -151,6 +173,11 @@ impl Node {
             call::Kind::CatalogBarrier(_) => drop(tokio::spawn(async move {
                 answer_for_catalog(caller, node.catalog_barrier().await);
             })),
+            call::Kind::Relay(relay) => drop(tokio::spawn(async move {
+                if let Some(reply) = node.call_peer(relay.node, relay.call).await {
+                    caller.reply(reply);
+                }
+            })),
             call::Kind::AwaitCatalog(index) => drop(tokio::spawn(async move {
                 if tokio::time::timeout(crate::router::PATIENCE, node.caught_up(index))
                     .await
@@ -168,10 +195,22 @@ impl Node {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         loop {
-            self.save_clock().await;
+            tokio::select! {
+                () = self.save_clock() => {}
+                () = stop_for_hung_disk(), if self.least_size > 1 => {}
+            }
             tokio::time::sleep(SAVE_CLOCK_EVERY).await;
         }
     }
+}
+
+/// A leader with a hung disk would go on answering heartbeats, and keep its queues to itself.
+async fn stop_for_hung_disk() {
+    // Counted out, so that a pause of the whole process is not taken for the disk's.
+    for _ in 0..HUNG_DISK_SECONDS {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    fatal("the disk has hung", format_args!("a sync has not ended in {HUNG_DISK_SECONDS} s"));
 }
 
 impl Handler for Node {

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use crate::catalog::CATALOG;
 use crate::ledger::Slot;
 use crate::node::{Caller, Node};
-use crate::proto::{PartitionRequest, Reply, RequestId, Submit, call, reply};
+use crate::proto::{Call, PartitionRequest, Relay, Reply, RequestId, Submit, call, reply};
 
 /// How long a request is held for an election. Clients wait for much longer.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(8);
@@ -65,8 +65,8 @@ impl Node {
         let attempts = async {
             let (mut redirected_to, mut pause_millis) = (None, 0);
             loop {
-                let known = redirected_to.take().or_else(|| self.known_leader(group));
-                let node = match known.filter(|&node| self.can_reach(node)) {
+                let known = self.known_leader(group).filter(|&node| self.can_reach(node));
+                let node = match redirected_to.take().or(known) {
                     Some(leader) => leader,
                     None => self.any_replica(group)?,
                 };
@@ -108,8 +108,17 @@ impl Node {
         // The same bytes as a `Call` that holds it, without cloning it into one.
         let mut request = Vec::with_capacity(call.encoded_len());
         call.encode(&mut request);
-        let reply = self.host.peers().call(node, request.into()).await.ok()?;
-        Reply::decode(reply).ok()?.kind
+        if self.can_reach(node) {
+            return self.call_peer(node, request).await;
+        }
+        // Only the link between the two may be broken, with both still in the majority.
+        let via = *self.host.peers().connected().choose(&mut rand::rng())?;
+        let relay = Call { kind: Some(call::Kind::Relay(Relay { node, call: request })) };
+        self.call_peer(via, relay.encode_to_vec()).await
+    }
+
+    pub(crate) async fn call_peer(&self, node: NodeId, call: Vec<u8>) -> Option<reply::Kind> {
+        Reply::decode(self.host.peers().call(node, call.into()).await.ok()?).ok()?.kind
     }
 
     /// Every node that may hold the group.

@@ -73,13 +73,16 @@ async fn tend<M: Machine>(
     label: &str,
     wanted: impl Fn(&Catalog) -> Option<Wanted>,
 ) -> bool {
+    // Two voters would stop for good if either lost its disk, so one grows straight to three.
+    let has_all_nodes = || node.catalog().cluster().nodes.len() >= node.least_size;
     let unmet = || {
-        let catalog = node.catalog();
-        // Two voters would stop for good if either lost its disk, so one grows straight to three.
-        let is_time =
-            group.role() == Role::Leader && catalog.cluster().nodes.len() >= node.least_size;
-        let wanted = wanted(&catalog).filter(|_| is_time)?;
-        (!group.has_members(&wanted.0, &wanted.1)).then_some(wanted)
+        let (members, mut voters) =
+            wanted(&node.catalog()).filter(|_| group.role() == Role::Leader)?;
+        if !has_all_nodes() {
+            let voting = group.voting_nodes();
+            voters.retain(|replica| voting.contains(&members[replica]));
+        }
+        (!group.has_members(&members, &voters)).then_some((members, voters))
     };
     if unmet().is_none() {
         return false;
@@ -87,10 +90,12 @@ async fn tend<M: Machine>(
     let step = async {
         // A copy of the catalog that is behind would undo a newer membership.
         node.refresh_catalog().await.ok()?;
+        let is_final = has_all_nodes();
         let (members, voters) = unmet()?;
-        group.converge(&members, &voters).await.ok()
+        let reached = group.converge(&members, &voters).await.ok()? == Convergence::Reached;
+        (reached && is_final).then_some(())
     };
-    let reached = timeout(COMMIT_LIMIT, step).await == Ok(Some(Convergence::Reached));
+    let reached = timeout(COMMIT_LIMIT, step).await == Ok(Some(()));
     if reached {
         tracing::info!("replicas are complete {label}");
     }

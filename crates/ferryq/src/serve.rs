@@ -57,9 +57,14 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let (account_id, root_key) = (config.account_id, config.root_key);
     let (cluster, membership) =
         Cluster::start(ferryq_cluster::Config { storage, peers, account_id, root_key });
+    // Clients must not use up the descriptors: a store that cannot open a file stops the node.
+    let max_connections =
+        getrlimit(Resource::Nofile).current.map_or(usize::MAX, |it| it as usize / 4 * 3);
     let service = Arc::new(Service::new(cluster.clone(), config.region));
-    let (gateway, stop) =
-        (ferryq_gateway::Config { public_url: config.public_url }, CancellationToken::new());
+    let (gateway, stop) = (
+        ferryq_gateway::Config { public_url: config.public_url, max_connections },
+        CancellationToken::new(),
+    );
     let gateway = tokio::spawn(ferryq_gateway::serve(listener, service, gateway, stop.clone()));
 
     tokio::select! {

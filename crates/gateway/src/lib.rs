@@ -16,4 +16,6 @@ pub use server::serve;
 pub struct Config {
     /// What queue URLs start with, as `scheme://host[:port]`. By default, each request's own host.
     pub public_url: Option<String>,
+    /// Further clients wait to be accepted.
+    pub max_connections: usize,
 }

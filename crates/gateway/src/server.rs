@@ -11,6 +11,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use crate::Config;
@@ -36,14 +37,17 @@ pub async fn serve(
     config: Config,
     stop: CancellationToken,
 ) {
+    let places = Arc::new(Semaphore::new(config.max_connections.min(Semaphore::MAX_PERMITS)));
     let gateway = Arc::new(Gateway { service, config, budget: Budget::default() });
     let connections = GracefulShutdown::new();
-    while let Some(stream) = stop.run_until_cancelled(accept(&listener)).await {
+    let next = async || (places.clone().acquire_owned().await, accept(&listener).await);
+    while let Some((place, stream)) = stop.run_until_cancelled(next()).await {
         let served = serve_connection(gateway.clone(), stream, connections.watcher());
         tokio::spawn(async move {
             if let Err(error) = served.await {
                 tracing::debug!(%error, "a client connection failed");
             }
+            drop(place);
         });
     }
     drop(listener);

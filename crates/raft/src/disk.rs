@@ -2,10 +2,12 @@
 //!
 //! Every call blocks, so none may run on an async worker. An error after opening is fatal.
 
+use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rocksdb::{
     BlockBasedOptions, Cache, DB, DBCompressionType, DBRawIterator, DBRecoveryMode, FlushOptions,
     LogLevel, Options, ReadOptions, Snapshot, WriteBatch, WriteOptions, properties,
@@ -66,6 +68,8 @@ impl Batch {
 pub(crate) struct Disk {
     db: DB,
     write_options: WriteOptions,
+    /// The ranges that wait for a compaction. The first is the one in progress.
+    to_reclaim: Mutex<VecDeque<Keys>>,
 }
 
 impl Disk {
@@ -79,7 +83,7 @@ impl Disk {
         options.set_track_and_verify_wals_in_manifest(true);
         let mut write_options = WriteOptions::new();
         write_options.set_sync(true);
-        Ok(Self { db: DB::open(&options, path)?, write_options })
+        Self::open(path, &options, write_options)
     }
 
     /// A store in which writes become durable in order, and for certain only by [`Self::flush`].
@@ -93,7 +97,15 @@ impl Disk {
         options.add_compact_on_deletion_collector_factory(10_000, 5_000, 0.5);
         let mut write_options = WriteOptions::new();
         write_options.disable_wal(true);
-        Ok(Self { db: DB::open(&options, path)?, write_options })
+        Self::open(path, &options, write_options)
+    }
+
+    fn open(
+        path: &Path,
+        options: &Options,
+        write_options: WriteOptions,
+    ) -> Result<Self, rocksdb::Error> {
+        Ok(Self { db: DB::open(options, path)?, write_options, to_reclaim: Mutex::default() })
     }
 
     pub(crate) fn write(&self, batch: Batch) {
@@ -102,6 +114,34 @@ impl Disk {
 
     pub(crate) fn flush(&self) {
         self.db.flush().or_fatal(WRITE_FAILED);
+    }
+
+    /// Gives the space of a deleted range back, in the background. On a quiet store nothing else
+    /// would start the compaction.
+    pub(crate) fn reclaim(self: &Arc<Self>, keys: Keys) {
+        let mut waiting = self.to_reclaim.lock();
+        if waiting.iter().skip(1).any(|other| *other == keys) {
+            return;
+        }
+        waiting.push_back(keys.clone());
+        if waiting.len() == 1 {
+            let disk = self.clone();
+            std::thread::spawn(move || {
+                let mut next = Some(keys);
+                while let Some(keys) = next {
+                    disk.db.compact_range(Some(keys.start), Some(keys.end));
+                    let mut waiting = disk.to_reclaim.lock();
+                    waiting.pop_front();
+                    next = waiting.front().cloned();
+                }
+            });
+        }
+    }
+
+    /// Of the files that hold flushed keys.
+    pub(crate) fn size(&self) -> u64 {
+        let size = self.db.property_int_value(properties::LIVE_SST_FILES_SIZE);
+        size.or_fatal(READ_FAILED).unwrap_or_default()
     }
 
     /// Starts a flush if much is held in memory, without waiting for it.

@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use foldhash::HashMap;
 use parking_lot::RwLock;
@@ -53,6 +54,7 @@ pub struct Host {
     pub(crate) log: Arc<Log>,
     pub(crate) checkpoints: Arc<Checkpoints>,
     pub(crate) peers: Arc<Peers>,
+    pub(crate) is_short_of_disk: AtomicBool,
     replicas: RwLock<HashMap<GroupId, Arc<Replica>>>,
     replica_opened: Notify,
     _lock: File,
@@ -108,6 +110,11 @@ impl Host {
         self.checkpoints.pressure.room().await;
     }
 
+    /// While set, no log is kept for members that are behind.
+    pub fn set_short_of_disk(&self, is_short: bool) {
+        self.is_short_of_disk.store(is_short, Ordering::Relaxed);
+    }
+
     pub(crate) fn replicas(&self) -> Vec<Arc<Replica>> {
         self.replicas.read().values().cloned().collect()
     }
@@ -159,6 +166,7 @@ impl Host {
             log,
             checkpoints: Arc::new(checkpoints),
             peers: Arc::new(Peers::new(identity.node, identity.cluster)),
+            is_short_of_disk: AtomicBool::new(false),
             replicas: RwLock::default(),
             replica_opened: Notify::new(),
             _lock: lock,

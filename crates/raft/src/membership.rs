@@ -28,6 +28,13 @@ impl<M: Machine> Group<M> {
         membership.voter_ids().filter_map(|voter| membership.get_node(&voter).copied()).collect()
     }
 
+    /// Whether this replica votes, and no change of voters is under way.
+    pub fn is_voter(&self) -> bool {
+        let metrics = self.replica.raft.server_metrics();
+        let metrics = metrics.borrow_watched();
+        matches!(&metrics.membership_config.get_joint_config()[..], [it] if it.contains(&self.replica.id))
+    }
+
     /// Whether the committed membership is exactly `members`, of which `voters` vote.
     pub fn has_members(&self, members: &Members, voters: &BTreeSet<ReplicaId>) -> bool {
         let metrics = self.replica.raft.server_metrics();

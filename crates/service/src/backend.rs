@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use ferryq_catalog::{Catalog, MoveTask, Outcome, Queue, change};
-use ferryq_queue::{Counts, Delivery, NewMessage, Receipt, Receive, SequencedMessage, Verdict, VisibilityChange};
+use ferryq_queue::{
+    Counts, Delivery, NewMessage, Receipt, Receive, SequencedMessage, Verdict, VisibilityChange,
+};
 use parking_lot::MappedRwLockReadGuard;
 
 /// Every method that writes returns only once a majority has the write on disk, and retries

@@ -32,7 +32,7 @@ const EXPIRY_GRACE_MILLIS: Millis = 1000;
 /// How soon a leader looks again whether it has its majority.
 const RECHECK: Duration = Duration::from_millis(500);
 /// A client that looks into the dead-letter queue right after a receive expects the message there.
-const HOLD_FOR_DEAD_LETTERS: Duration = Duration::from_secs(2);
+const HOLD_FOR_DEAD_LETTERS: Duration = Duration::from_secs(1);
 /// A watcher that was told may claim elsewhere, and then the next must be told.
 const TELL_AGAIN: Duration = Duration::from_millis(20);
 

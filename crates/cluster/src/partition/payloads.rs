@@ -36,7 +36,9 @@ impl Payloads {
 
     pub(super) fn answer(&mut self, mut answers: Vec<Answer>) {
         let machine = self.hosted.group.read();
-        fill(&mut answers, |sequence| machine.partition.payload(sequence).cloned());
+        for answer in &mut answers {
+            fill(answer, |sequence| machine.partition.payload(sequence).cloned());
+        }
         drop(machine);
         let is_whole = |answer: &mut Answer| lacking(answer).next().is_none();
         answers.extract_if(.., is_whole).for_each(|(request, outcome)| request.answer(outcome));
@@ -65,7 +67,7 @@ async fn read_from_checkpoint(
     let may_read_ahead = node.read_ahead_buffers.try_acquire();
     let mut ahead = BTreeMap::new();
     loop {
-        let mut answers = match timeout(READER_IDLE, inbox.recv()).await {
+        let answers = match timeout(READER_IDLE, inbox.recv()).await {
             Ok(Some(answers)) => answers,
             Ok(None) => return,
             Err(_) => {
@@ -73,21 +75,28 @@ async fn read_from_checkpoint(
                 continue;
             }
         };
-        fill(&mut answers, |sequence| ahead.remove(&sequence));
-        // Only first deliveries come in order.
-        let first = answers.iter_mut().flat_map(lacking).find(|it| it.receive_count == 1);
-        if let Some(first) = first.filter(|_| may_read_ahead.is_ok()).map(|it| sequence(it)) {
-            let onwards = std::iter::once(first..u64::MAX).collect();
-            ahead = hosted.group.read_blobs(onwards, READ_AHEAD_BYTES).await.into_iter().collect();
-            fill(&mut answers, |sequence| ahead.remove(&sequence));
+        // One at a time, since the payloads of a whole entry's receives can come to gigabytes.
+        for mut answer in answers {
+            answer.0.caller.room().await;
+            fill(&mut answer, |sequence| ahead.remove(&sequence));
+            // Only first deliveries come in order.
+            let first =
+                lacking(&mut answer).find(|it| it.receive_count == 1).map(|it| sequence(it));
+            if let Some(first) = first.filter(|_| may_read_ahead.is_ok()) {
+                let onwards = std::iter::once(first..u64::MAX).collect();
+                ahead =
+                    hosted.group.read_blobs(onwards, READ_AHEAD_BYTES).await.into_iter().collect();
+                fill(&mut answer, |sequence| ahead.remove(&sequence));
+            }
+            let rest: Vec<_> =
+                lacking(&mut answer).map(|it| sequence(it)..sequence(it) + 1).collect();
+            if !rest.is_empty() {
+                let mut read: BTreeMap<_, _> =
+                    hosted.group.read_blobs(rest, 0).await.into_iter().collect();
+                fill(&mut answer, |sequence| read.remove(&sequence));
+            }
+            answer_with_what_is_left(&hosted, answer);
         }
-        let rest = answers.iter_mut().flat_map(lacking).map(|it| sequence(it)..sequence(it) + 1);
-        let rest: Vec<_> = rest.collect();
-        if !rest.is_empty() {
-            let read: BTreeMap<_, _> = hosted.group.read_blobs(rest, 0).await.into_iter().collect();
-            fill(&mut answers, |sequence| read.get(&sequence).cloned());
-        }
-        answers.into_iter().for_each(|answer| answer_with_what_is_left(&hosted, answer));
     }
 }
 
@@ -103,8 +112,8 @@ fn answer_with_what_is_left(hosted: &HostedPartition, (request, mut outcome): An
     request.answer(outcome);
 }
 
-fn fill(answers: &mut [Answer], mut payload: impl FnMut(u64) -> Option<Bytes>) {
-    for delivery in answers.iter_mut().flat_map(lacking) {
+fn fill(answer: &mut Answer, mut payload: impl FnMut(u64) -> Option<Bytes>) {
+    for delivery in lacking(answer) {
         delivery.payload = payload(sequence(delivery)).unwrap_or_default();
     }
 }

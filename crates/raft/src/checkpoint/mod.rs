@@ -120,14 +120,16 @@ impl Checkpoints {
         self.log_writer.write([]).block();
         let mut saved = Vec::new();
         for Cut { state, area, applied, changes, bytes } in cuts {
+            let cleared = changes.cleared.then_some(area);
             let mut batch = encode(area, changes);
             put_head(&mut batch, state.group, area, &applied);
             self.disk.write(batch);
             state.current.write().machine.checkpointed();
-            saved.push((state, applied.last_log_id.next_index(), bytes));
+            saved.push((state, applied.last_log_id.next_index(), bytes, cleared));
         }
         self.disk.flush();
-        for (state, below, bytes) in saved {
+        for (state, below, bytes, cleared) in saved {
+            cleared.inspect(|area| self.disk.reclaim(area.keys()));
             state.raise_durable_below(below);
             self.pressure.relieve(bytes);
         }
@@ -143,6 +145,9 @@ impl Checkpoints {
         batch.delete(&key(HEAD, &[state.group]));
         batch.delete_range(&area.keys());
         self.disk.write(batch);
+        if state.durable_below() > 0 {
+            self.disk.reclaim(area.keys());
+        }
     }
 
     /// Visits those of `blobs` that exist, in order.

@@ -114,6 +114,7 @@ impl Checkpoints {
         self.disk.write(batch);
         incoming.installed = true;
         self.disk.flush();
+        self.disk.reclaim(former_area.keys());
         state.raise_durable_below(applied.last_log_id.next_index());
         self.pressure.relieve(former.unsaved_bytes);
         tracing::info!(group = state.group, "installed a snapshot");

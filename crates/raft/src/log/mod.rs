@@ -33,6 +33,8 @@ const PURGED: u8 = b'p';
 /// The group and the index; an `Entry`.
 const ENTRY: u8 = b'e';
 
+/// Purged entries may take this much disk before they are compacted away.
+const DEAD_BYTES: u64 = 128 << 20;
 const DAMAGED: &str = "the Raft log holds a record that cannot be read";
 
 pub(crate) struct Log {
@@ -68,9 +70,12 @@ impl Log {
     }
 
     /// Blocks. Best called right after a purge: what was purged is then never written again.
-    pub(crate) fn release_memory(&self) {
+    pub(crate) fn tidy(&self, retained_bytes: u64) {
         self.writer.write([]).block();
         self.disk.release_memory();
+        if self.disk.size() > 2 * retained_bytes + DEAD_BYTES {
+            self.disk.reclaim(tagged(ENTRY));
+        }
     }
 
     fn read<T: Message + Default>(&self, key: &[u8]) -> Option<T> {

@@ -36,7 +36,11 @@ pub(super) async fn keep_dialing(net: Arc<Net>, address: String) {
         peers.greeted(&address, greeted.as_ref().ok());
         let trouble = match &greeted {
             Err(failure) => Some((diagnose(&net, &**failure), describe(&**failure))),
-            Ok(theirs) if theirs.node == peers.node() => return,
+            // Asked again all the same, since a name can come to lead elsewhere.
+            Ok(theirs) if theirs.node == peers.node() => {
+                sleep(PING).await;
+                None
+            }
             Ok(theirs) => match (peers.cluster(), theirs.cluster) {
                 (None, _) | (_, 0) => None,
                 (Some(ours), other) if ours != other => {

@@ -4,7 +4,7 @@
 //! fails whatever waits.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use futures_util::Stream;
 use parking_lot::Mutex;
 use prost::Message;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot};
 use tokio::time::MissedTickBehavior;
 use tokio_util::sync::CancellationToken;
 
@@ -29,6 +29,8 @@ const SILENT_DATA_BEATS: u32 = 50;
 const BATCH_BYTES: usize = 1 << 20;
 /// Bounds the appends of all groups that are queued or unanswered.
 const APPEND_BYTES: usize = 64 << 20;
+/// Calls, and answers that are read from disk, wait while this much is queued.
+const QUEUED_BYTES: usize = 96 << 20;
 
 /// The peer did not answer. It may have acted on the request all the same.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
@@ -48,7 +50,8 @@ pub(super) struct Link {
     pub(super) dialed_by_us: bool,
     pub(super) append_budget: Semaphore,
     pub(super) closed: CancellationToken,
-    outbox: mpsc::UnboundedSender<Frame>,
+    outbox: mpsc::UnboundedSender<(Frame, usize)>,
+    backlog: Arc<Backlog>,
     /// `None` once closed.
     waiters: Mutex<Option<HashMap<u64, Waiter>>>,
     next_id: AtomicU64,
@@ -62,32 +65,43 @@ enum Waiter {
 
 /// The sending half of a link, made before the peer has said who it is.
 pub(super) struct Outbox {
-    frames: mpsc::UnboundedSender<Frame>,
+    /// Each with its size.
+    frames: mpsc::UnboundedSender<(Frame, usize)>,
+    backlog: Arc<Backlog>,
     closed: CancellationToken,
+}
+
+#[derive(Default)]
+struct Backlog {
+    bytes: AtomicUsize,
+    shrunk: Notify,
 }
 
 impl Outbox {
     /// The stream starts with `greeting`, and packs whatever is waiting into each message.
     pub(super) fn new(greeting: Kind) -> (Self, impl Stream<Item = Frames> + Send + 'static) {
-        let (frames, mut waiting) = mpsc::unbounded_channel::<Frame>();
+        let (frames, mut waiting) = mpsc::unbounded_channel::<(Frame, usize)>();
+        let backlog = Arc::new(Backlog::default());
+        let queued = backlog.clone();
         let batches = async_stream::stream! {
             yield Frames { frames: vec![Frame { kind: Some(greeting), ..Frame::default() }] };
-            while let Some(first) = waiting.recv().await {
+            while let Some((first, mut bytes)) = waiting.recv().await {
                 // Lets the other tasks that are ready add their frames, and share the system call.
                 tokio::task::yield_now().await;
-                let mut bytes = first.encoded_len();
                 let mut frames = vec![first];
-                while bytes < BATCH_BYTES && let Ok(frame) = waiting.try_recv() {
-                    bytes += frame.encoded_len();
+                while bytes < BATCH_BYTES && let Ok((frame, size)) = waiting.try_recv() {
+                    bytes += size;
                     frames.push(frame);
                 }
+                queued.bytes.fetch_sub(bytes, Ordering::Relaxed);
+                queued.shrunk.notify_waiters();
                 yield Frames { frames };
             }
         };
         let closed = CancellationToken::new();
         let batches =
             futures_util::StreamExt::take_until(batches, closed.clone().cancelled_owned());
-        (Self { frames, closed }, batches)
+        (Self { frames, backlog, closed }, batches)
     }
 }
 
@@ -100,6 +114,7 @@ impl Link {
             append_budget: Semaphore::new(APPEND_BYTES),
             closed: outbox.closed,
             outbox: outbox.frames,
+            backlog: outbox.backlog,
             waiters: Mutex::new(Some(HashMap::default())),
             next_id: AtomicU64::new(1),
             silent_beats: AtomicU32::new(0),
@@ -110,6 +125,14 @@ impl Link {
         self.closed.cancel();
         self.append_budget.close();
         *self.waiters.lock() = None;
+        self.backlog.shrunk.notify_waiters();
+    }
+
+    /// Waits until the outbox can take more, or the link is closed.
+    pub(super) async fn room(&self) {
+        let has_room = || self.backlog.bytes.load(Ordering::Relaxed) < QUEUED_BYTES;
+        let is_over = || (has_room() || self.closed.is_cancelled()).then_some(());
+        crate::wait_until(&self.backlog.shrunk, is_over).await;
     }
 
     pub(super) fn heard(&self) {
@@ -155,7 +178,10 @@ impl Link {
     }
 
     fn send(&self, id: u64, Addressee { group, replica }: Addressee, kind: Kind) {
-        if self.outbox.send(Frame { id, group, replica, kind: Some(kind) }).is_err() {
+        let frame = Frame { id, group, replica, kind: Some(kind) };
+        let size = frame.encoded_len();
+        self.backlog.bytes.fetch_add(size, Ordering::Relaxed);
+        if self.outbox.send((frame, size)).is_err() {
             self.close();
         }
     }
@@ -166,15 +192,17 @@ pub(super) struct Exchange {
     pub(super) link: Arc<Link>,
     id: u64,
     to: Addressee,
+    is_stream: bool,
 }
 
 impl Exchange {
     fn start(link: Arc<Link>, to: Addressee, waiter: Waiter) -> Self {
         let id = link.next_id.fetch_add(1, Ordering::Relaxed);
+        let is_stream = matches!(waiter, Waiter::Many(_));
         if let Some(waiters) = link.waiters.lock().as_mut() {
             waiters.insert(id, waiter);
         }
-        Self { link, id, to }
+        Self { link, id, to, is_stream }
     }
 
     pub(super) fn send(&self, request: Kind) {
@@ -184,8 +212,10 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        let waiter = self.link.waiters.lock().as_mut().and_then(|it| it.remove(&self.id));
-        if let Some(Waiter::Many(_)) = waiter {
+        if let Some(waiters) = self.link.waiters.lock().as_mut() {
+            waiters.remove(&self.id);
+        }
+        if self.is_stream {
             self.send(Kind::EndAppends(Nothing {}));
         }
     }
@@ -205,6 +235,11 @@ impl Responder {
 
     pub fn reply(self, reply: Bytes) {
         self.finish(Kind::CallReply(reply));
+    }
+
+    /// Waits until a large reply would not pile up on the link.
+    pub async fn room(&self) {
+        self.link.room().await;
     }
 
     /// Whether a reply could no longer reach the caller.

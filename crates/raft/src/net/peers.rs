@@ -91,6 +91,7 @@ impl Peers {
     /// Sends a request to the peer's [`Handler`].
     pub async fn call(&self, node: NodeId, request: Bytes) -> Result<Bytes, Unreachable> {
         let link = self.link(node, Lane::Data).ok_or(Unreachable)?;
+        link.room().await;
         match link.ask(Addressee::default(), Kind::Call(request)).await? {
             Kind::CallReply(reply) => Ok(reply),
             _ => Err(Unreachable),
