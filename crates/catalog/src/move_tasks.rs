@@ -29,6 +29,7 @@ impl Catalog {
         queue.move_tasks.push(MoveTask {
             number: self.issue_id(),
             started_timestamp: timestamp,
+            partitions: queue.partitions.len() as u32,
             ..task
         });
         // Makes the partition that drives the task look up.

@@ -149,6 +149,9 @@ impl Catalog {
         queue.version += 1;
         queue.settings = update.settings;
         queue.tags = update.tags;
+        if queue.partitions.len() < update.partitions as usize {
+            self.reconfigure_sources_of(&queue);
+        }
         self.store_with_partitions(queue, update.partitions, &update.unreachable_nodes);
         Outcome::Done
     }
@@ -162,7 +165,7 @@ impl Catalog {
         Outcome::Done
     }
 
-    /// A new version makes their partitions learn that their dead-letter queue came or went.
+    /// A new version makes their partitions learn that their dead-letter queue came, grew or went.
     fn reconfigure_sources_of(&mut self, target: &Queue) {
         let sources: Vec<_> = self.dead_letter_sources(target).cloned().collect();
         for source in sources {

@@ -116,7 +116,7 @@ impl Backend for Cluster {
     }
 
     async fn moved_so_far(&self, queue: &Queue, task: &MoveTask) -> Result<u64, Fault> {
-        let progress = self.serving()?.move_progress(queue, task.number).await?;
+        let progress = self.serving()?.move_progress(queue, task).await?;
         Ok(progress.iter().map(|partition| partition.moved).sum())
     }
 }

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferryq_catalog::{EndMoveTask, MoveStatus, MoveTask, Queue, change};
+use ferryq_catalog::{EndMoveTask, MoveStatus, MoveTask, Partition, Queue, change};
 use ferryq_queue::{Redrive, RedriveProgress, Route, command, outcome};
 use ferryq_raft::GroupId;
 use ferryq_service::Fault;
@@ -51,22 +51,26 @@ impl Node {
     pub(crate) async fn move_progress(
         self: &Arc<Self>,
         queue: &Queue,
-        task: u64,
+        task: &MoveTask,
     ) -> Result<Vec<RedriveProgress>, Fault> {
-        let ask = command::Kind::Redrive(Redrive { task, ..Redrive::default() });
-        self.execute_on_all(queue, ask).await?.into_iter().map(progress).collect()
+        let ask = command::Kind::Redrive(Redrive { task: task.number, ..Redrive::default() });
+        self.execute_on_all(partitions_of(queue, task), ask)
+            .await?
+            .into_iter()
+            .map(progress)
+            .collect()
     }
 
     async fn drive(self: &Arc<Self>, queue: &Queue, task: &MoveTask) -> Result<(), Fault> {
-        self.move_progress(queue, task.number).await?;
+        self.move_progress(queue, task).await?;
         let mut failure = None;
-        for partition in &queue.partitions {
+        for partition in partitions_of(queue, task) {
             if failure.is_none() {
                 failure = self.drain(queue, task, partition.id).await?;
             }
         }
         let messages_moved = loop {
-            let progress = self.move_progress(queue, task.number).await?;
+            let progress = self.move_progress(queue, task).await?;
             if progress.iter().all(|partition| partition.on_their_way == 0) {
                 break progress.iter().map(|partition| partition.moved).sum();
             }
@@ -117,7 +121,7 @@ impl Node {
                 return Ok(None);
             }
             // One batch is prepared while the mover carries the one before.
-            let is_ahead = progress.on_their_way > u64::from(MESSAGES_PER_STEP);
+            let is_ahead = progress.on_their_way > u64::from(batch);
             step.max_messages = if is_ahead { 0 } else { batch };
             if progress.on_their_way > 0 {
                 sleep(WAIT_FOR_MOVER).await;
@@ -130,6 +134,11 @@ impl Node {
         let active = catalog.queue_by_id(queue.id).and_then(|queue| queue.active_move_task());
         active.is_some_and(|it| it.number == task.number && it.status() == MoveStatus::Running)
     }
+}
+
+/// Those added since its start hold nothing that the task is about.
+fn partitions_of<'a>(queue: &'a Queue, task: &MoveTask) -> &'a [Partition] {
+    &queue.partitions[..queue.partitions.len().min(task.partitions as usize)]
 }
 
 fn progress(outcome: outcome::Kind) -> Result<RedriveProgress, Fault> {

@@ -127,7 +127,9 @@ impl Node {
 
     pub(crate) async fn count_all(self: &Arc<Self>, queue: &Queue) -> Result<Counts, Fault> {
         let mut total = Counts::default();
-        for outcome in self.execute_on_all(queue, command::Kind::Count(Count {})).await? {
+        for outcome in
+            self.execute_on_all(&queue.partitions, command::Kind::Count(Count {})).await?
+        {
             let outcome::Kind::Counts(counts) = outcome else { return Err(MISUNDERSTOOD) };
             total.visible += counts.visible;
             total.in_flight += counts.in_flight;
@@ -138,10 +140,10 @@ impl Node {
 
     pub(crate) async fn execute_on_all(
         self: &Arc<Self>,
-        queue: &Queue,
+        partitions: &[Partition],
         command: command::Kind,
     ) -> Result<Vec<outcome::Kind>, Fault> {
-        try_join_all(queue.partitions.iter().map(|it| self.execute(it.id, command.clone()))).await
+        try_join_all(partitions.iter().map(|it| self.execute(it.id, command.clone()))).await
     }
 
     async fn send(

@@ -37,10 +37,7 @@ impl Partition {
         let attempt = receive.attempt.filter(|&attempt| self.knows_attempt(attempt))?;
         let AttemptRecord { lease, hidden_until, sequences, .. } =
             self.attempts.get(attempt)?.clone();
-        let is_untouched = |&sequence: &u64| {
-            self.received(sequence).is_some_and(|it| it.lease == lease && !it.visibility_changed)
-        };
-        if !sequences.iter().all(is_untouched) {
+        if !sequences.iter().all(|&sequence| self.is_untouched(sequence, lease)) {
             return Some(Refusal::AttemptNotRepeatable.into());
         }
         self.attempt_with(lease)?.was_repeated = true;

@@ -1,9 +1,9 @@
 //! Which visible message is delivered next.
 //!
 //! Groups that have one to give wait in a line, and go to its back when served. A FIFO group gives
-//! only its oldest message. On a standard queue a group is a tenant, and the tenant with the fewest
-//! messages in flight goes first. Messages without a group keep their send order and share one
-//! place in the line, as tenants with nothing in flight.
+//! only its oldest message. On a standard queue a group is a tenant, and one with many messages in
+//! flight is noisy: it goes after all quiet ones, and after those with fewer. Messages without a
+//! group keep their send order and share one place in the line, as quiet tenants.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::mem;
@@ -13,12 +13,15 @@ use foldhash::{HashMap, HashSet};
 use crate::Turns;
 use crate::sequence_set::SequenceSet;
 
+/// As at Amazon. Below it, one stuck message must not put its tenant behind another's backlog.
+const NOISY_IN_FLIGHT: u64 = 30;
+
 #[derive(Debug, Default)]
 pub(crate) struct Groups {
     pub(crate) turns: Turns,
     ungrouped: SequenceSet,
     groups: HashMap<u64, Group>,
-    /// Messages in flight, turn, group.
+    /// Messages in flight if noisy, turn, group.
     line: BTreeSet<(u64, u64, u64)>,
     /// Those whose turn the last checkpoint has wrong.
     unsaved: HashSet<u64>,
@@ -45,7 +48,8 @@ impl Group {
     }
 
     fn place(&self, id: u64) -> Option<(u64, u64, u64)> {
-        let load = if self.ordered.is_empty() { self.in_flight } else { 0 };
+        let is_noisy = self.ordered.is_empty() && self.in_flight >= NOISY_IN_FLIGHT;
+        let load = if is_noisy { self.in_flight } else { 0 };
         self.next().map(|_| (load, self.turn, id))
     }
 }

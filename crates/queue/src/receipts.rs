@@ -1,15 +1,33 @@
 //! What a receipt can do. Any receipt acts on a standard message, however old it is. On a FIFO
 //! message only the latest does, and only until its timeout ends.
 
-use crate::{History, Partition, Receipt, Verdict, VisibilityChange, millis};
+use crate::{History, Partition, Receipt, Received, Verdict, VisibilityChange, millis};
 
 const MAX_HIDDEN_SECONDS: u32 = 12 * 60 * 60;
 
 impl Partition {
-    /// Whether the message is still hidden for the receive that `receipt` came from.
-    pub fn is_leased(&self, receipt: &Receipt) -> bool {
-        self.received(receipt.sequence)
-            .is_some_and(|it| it.lease == receipt.lease && it.hidden_until >= self.now)
+    /// Prepares a receive's outcome to be sent again, because it never arrived. Its messages get
+    /// their timeout afresh, less those that someone else has acted on since.
+    pub fn renew(&mut self, received: &mut Received, visibility_seconds: u32) {
+        let before = received.deliveries.len();
+        received
+            .deliveries
+            .retain(|it| it.receipt.is_some_and(|it| self.is_untouched(it.sequence, it.lease)));
+        // What is left could overtake an older message of its group.
+        if self.is_fifo() && received.deliveries.len() < before {
+            received.deliveries.clear();
+        }
+        let hidden_until = self.after(visibility_seconds);
+        for receipt in received.deliveries.iter().filter_map(|delivery| delivery.receipt) {
+            self.reschedule(receipt.sequence, |it| {
+                it.hidden_until = it.hidden_until.max(hidden_until)
+            });
+        }
+    }
+
+    /// Whether nothing has been done to the message since the receive with this lease.
+    pub(crate) fn is_untouched(&self, sequence: u64, lease: u64) -> bool {
+        self.received(sequence).is_some_and(|it| it.lease == lease && !it.visibility_changed)
     }
 
     pub(crate) fn delete(&mut self, receipt: Receipt) -> Verdict {
@@ -59,7 +77,7 @@ impl Partition {
     }
 
     /// The history of a message that has been received and is still in this queue.
-    pub(crate) fn received(&self, sequence: u64) -> Option<&History> {
+    fn received(&self, sequence: u64) -> Option<&History> {
         self.messages.history(sequence).filter(|it| it.receive_count > 0 && it.outgoing.is_none())
     }
 

@@ -7,6 +7,7 @@ use crate::visibility::Schedule;
 use crate::{DONE, History, Millis, Partition, PurgeMode, Refusal, millis, outcome};
 
 const SECONDS_BETWEEN_PURGES: u32 = 60;
+const CLEANUP_GRACE_MILLIS: Millis = 2000;
 
 /// The queue's messages in the order in which they expire.
 #[derive(Debug, Default)]
@@ -39,8 +40,15 @@ impl Ages {
 }
 
 impl Partition {
+    /// When an otherwise idle partition should be advanced, to free what has expired. That decides
+    /// no outcome, so it waits for more to join it.
+    pub fn next_cleanup(&self) -> Option<Millis> {
+        let expiries = [self.next_expiry(), self.sent.next_expiry(), self.attempts.next_expiry()];
+        expiries.into_iter().flatten().min().map(|at| at + CLEANUP_GRACE_MILLIS)
+    }
+
     /// When the oldest message outlives the retention period.
-    pub fn next_expiry(&self) -> Option<Millis> {
+    pub(crate) fn next_expiry(&self) -> Option<Millis> {
         self.first_to_expire().map(|(at, _)| at)
     }
 

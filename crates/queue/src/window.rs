@@ -49,13 +49,21 @@ impl<E: Entry> Window<E> {
     }
 
     pub(crate) fn forget_old(&mut self, now: Millis) {
-        while self.entries.front().is_some_and(|entry| entry.time() + LENGTH_MILLIS <= now) {
+        while self.next_expiry().is_some_and(|at| at <= now) {
             self.pop();
         }
     }
 
     pub(crate) fn forget_all(&mut self) {
-        self.forget_old(Millis::MAX);
+        let end = self.first + self.entries.len() as u64;
+        let mut unsaved_pages = mem::take(&mut self.unsaved_pages);
+        unsaved_pages.extend(self.first / PAGE_ENTRIES..end.div_ceil(PAGE_ENTRIES));
+        *self = Self { unsaved_pages, ..Self::default() };
+    }
+
+    /// When the oldest entry is to be forgotten.
+    pub(crate) fn next_expiry(&self) -> Option<Millis> {
+        self.entries.front().map(|entry| entry.time() + LENGTH_MILLIS)
     }
 
     /// The pages that changed since the last call. `None` for one that is now empty.
@@ -105,7 +113,7 @@ impl<E: Entry> Window<E> {
         self.first += 1;
         // Gives the memory back, and numbers entries as a restored window would.
         if self.entries.is_empty() {
-            *self = Self { unsaved_pages: mem::take(&mut self.unsaved_pages), ..Self::default() };
+            self.forget_all();
         }
     }
 }

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 
 use parking_lot::Mutex;
 use rocksdb::{
@@ -70,6 +71,7 @@ pub(crate) struct Disk {
     write_options: WriteOptions,
     /// The ranges that wait for a compaction. The first is the one in progress.
     to_reclaim: Mutex<VecDeque<Keys>>,
+    reclaimer: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Disk {
@@ -105,7 +107,12 @@ impl Disk {
         options: &Options,
         write_options: WriteOptions,
     ) -> Result<Self, rocksdb::Error> {
-        Ok(Self { db: DB::open(options, path)?, write_options, to_reclaim: Mutex::default() })
+        Ok(Self {
+            db: DB::open(options, path)?,
+            write_options,
+            to_reclaim: Mutex::default(),
+            reclaimer: Mutex::default(),
+        })
     }
 
     pub(crate) fn write(&self, batch: Batch) {
@@ -126,7 +133,7 @@ impl Disk {
         waiting.push_back(keys.clone());
         if waiting.len() == 1 {
             let disk = self.clone();
-            std::thread::spawn(move || {
+            *self.reclaimer.lock() = Some(thread::spawn(move || {
                 let mut next = Some(keys);
                 while let Some(keys) = next {
                     disk.db.compact_range(Some(keys.start), Some(keys.end));
@@ -134,8 +141,15 @@ impl Disk {
                     waiting.pop_front();
                     next = waiting.front().cloned();
                 }
-            });
+            }));
         }
+    }
+
+    /// Waits for background work, so that the store closes on the thread that drops it. RocksDB
+    /// aborts the process if it is still closing when that ends.
+    pub(crate) fn finish(&self) {
+        let reclaimer = self.reclaimer.lock().take();
+        reclaimer.map(JoinHandle::join);
     }
 
     /// Of the files that hold flushed keys.

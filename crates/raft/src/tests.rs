@@ -76,9 +76,13 @@ async fn checkpoint(host: &Arc<Host>) {
 /// The files as `kill -9` would leave them: whatever RocksDB holds in memory is lost.
 fn crashed_copy(dir: &Path) -> TempDir {
     let copy = TempDir::new().unwrap();
-    let mut command = std::process::Command::new("cp");
-    assert!(command.arg("-rT").arg(dir).arg(copy.path()).status().unwrap().success());
+    copy_files(dir, copy.path());
     copy
+}
+
+fn copy_files(from: &Path, to: &Path) {
+    let mut command = std::process::Command::new("cp");
+    assert!(command.arg("-rT").arg(from).arg(to).status().unwrap().success());
 }
 
 /// Builds each store in a group of its own, between two groups that have data.
@@ -136,9 +140,11 @@ async fn a_removed_group_stays_removed_and_its_neighbour_stays_whole() {
     write(&removed, &["a"]).await;
     write(&kept, &["b"]).await;
     checkpoint(&host).await;
-    removed.remove().await;
 
+    // The crash comes after the log has recorded the removal, and before the checkpoints have.
     let copy = crashed_copy(dir.path());
+    removed.remove().await;
+    copy_files(&dir.path().join("log"), &copy.path().join("log"));
     let restarted = open(copy.path()).await.unwrap();
     assert_eq!(restarted.stored_replicas().await, [(8, 1)]);
     assert_eq!(restarted.checkpoints.heads().len(), 1);

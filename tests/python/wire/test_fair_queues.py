@@ -40,14 +40,14 @@ def test_a_bad_id(queue, parameters, error):
 def test_a_backlog_delays_no_other_tenant_and_is_still_served(queue, quiet):
     backlog = numbered(50)
     queue.send_all(backlog, MessageGroupId="noisy")
-    taken = bodies(queue.receive())
+    taken = [body for _ in range(3) for body in bodies(queue.receive())]
     queue.send_all(["q1", "q2"], **quiet)
     assert take(queue, 2) == ["q1", "q2"]
     assert taken + bodies(queue.take_all()) == backlog
 
 
-def test_the_tenant_with_the_fewest_in_flight_goes_first_and_equals_take_turns(queue):
+def test_quiet_tenants_take_turns_whatever_they_have_in_flight(queue):
     queue.send_all(numbered(5, "a"), MessageGroupId="a")
     take(queue, 2)
     queue.send_all(numbered(5, "b"), MessageGroupId="b")
-    assert [body[0] for body in take(queue, 6)] == list("bbabab")
+    assert [body[0] for body in take(queue, 6)] == list("ababab")

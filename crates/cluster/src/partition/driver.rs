@@ -8,7 +8,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferryq_queue::{Millis, Settings, outcome};
+use ferryq_queue::{Millis, Settings, command, outcome};
 use ferryq_raft::Role;
 use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::FuturesOrdered;
@@ -27,8 +27,6 @@ use crate::node::Node;
 use crate::proto::{PartitionEntry, RequestId, Wait};
 use crate::router::COMMIT_LIMIT;
 
-/// Expired messages are never delivered, so freeing their space can wait for more to join them.
-const EXPIRY_GRACE_MILLIS: Millis = 1000;
 /// How soon a leader looks again whether it has its majority.
 const RECHECK: Duration = Duration::from_millis(500);
 /// A client that looks into the dead-letter queue right after a receive expects the message there.
@@ -52,7 +50,7 @@ pub(super) struct Driver {
     proposed: VecDeque<(Vec<Request>, Flow)>,
     commits: FuturesOrdered<BoxFuture<'static, Option<Vec<Effect>>>>,
     /// Receives that dead-lettered a message, with when to stop waiting for it to arrive.
-    held: VecDeque<(Instant, Answer)>,
+    held: Vec<(Instant, Answer)>,
     payloads: Payloads,
     mover: Chore,
     move_task: Chore,
@@ -71,7 +69,7 @@ impl Driver {
             waiting: Waiting::default(),
             proposed: VecDeque::new(),
             commits: FuturesOrdered::new(),
-            held: VecDeque::new(),
+            held: Vec::new(),
             mover: None,
             move_task: None,
         }
@@ -118,7 +116,10 @@ impl Driver {
         let settings = self.hosted.newer_settings(&self.node);
         let may_peek = is_current && settings.is_none();
         orders.drain(..).for_each(|order| self.obey(order, may_peek, now));
-        if !self.is_leading {
+        // Without its first settings a partition does not know what kind of queue it is part of.
+        let is_configured =
+            settings.is_some() || self.hosted.group.read().partition.settings().version > 0;
+        if !self.is_leading || !is_configured {
             (self.commits, self.mover, self.move_task) = (FuturesOrdered::new(), None, None);
             let proposed = self.proposed.drain(..).flat_map(|(requests, _)| requests);
             let held = self.held.drain(..).map(|(_, (request, _))| request);
@@ -143,7 +144,7 @@ impl Driver {
         if !self.proposed.is_empty() {
             return held_until;
         }
-        let expiry = partition.next_expiry().map(|at| at + EXPIRY_GRACE_MILLIS);
+        let expiry = partition.next_cleanup();
         let release = partition.next_release().filter(|_| self.waiting.has_parked());
         let timers = expiry.into_iter().chain(release).filter(|_| is_current);
         let is_waited_on = self.waiting.has_parked() || self.waiting.has_sends();
@@ -190,10 +191,10 @@ impl Driver {
             self.hosted.group.read().partition.has_settled(dead_lettered_through(outcome))
                 || *until <= Instant::now()
         };
-        while let Some((_, answer)) = self.held.pop_front_if(is_free) {
+        for (_, answer) in self.held.extract_if(.., is_free) {
             self.payloads.answer(vec![answer]);
         }
-        self.held.front().map(|&(until, _)| until)
+        self.held.iter().map(|&(until, _)| until).min()
     }
 
     /// A second entry goes out only once it would be as large as the first. Otherwise the two
@@ -210,8 +211,7 @@ impl Driver {
         let is_idle = is_current && self.proposed.is_empty();
         let machine = self.hosted.group.read();
         let is_due = |at: Option<Millis>| is_idle && at.is_some_and(|at| at <= now);
-        let has_expired =
-            is_due(machine.partition.next_expiry().map(|at| at + EXPIRY_GRACE_MILLIS));
+        let has_expired = is_due(machine.partition.next_cleanup());
         let has_released = is_due(machine.partition.next_release()) && self.waiting.has_parked();
         let available = |sent| {
             let flows = || self.proposed.iter().map(|(_, flow)| flow);
@@ -260,13 +260,9 @@ impl Driver {
                     self.waiting.park(request)
                 }
                 Effect::Final(outcome) | Effect::FoundNothing(outcome) => {
-                    if dead_lettered_through(&outcome) == 0 {
-                        answers.push((request, outcome));
-                    } else {
-                        self.held.push_back((
-                            Instant::now() + HOLD_FOR_DEAD_LETTERS,
-                            (request, outcome),
-                        ));
+                    match hold_for(&request.command, &outcome) {
+                        None => answers.push((request, outcome)),
+                        Some(hold) => self.held.push((Instant::now() + hold, (request, outcome))),
                     }
                 }
                 Effect::Abandoned => {}
@@ -274,6 +270,20 @@ impl Driver {
         }
         self.payloads.answer(answers);
     }
+}
+
+/// How long an answer may wait for the dead letters of its receive.
+fn hold_for(command: &command::Kind, outcome: &outcome::Kind) -> Option<Duration> {
+    let (command::Kind::Receive(receive), outcome::Kind::Received(received)) = (command, outcome)
+    else {
+        return None;
+    };
+    let timeout = Duration::from_secs(receive.visibility_seconds.into());
+    // Most of the timeout is for the consumer.
+    let is_running = !timeout.is_zero() && !received.deliveries.is_empty();
+    let hold =
+        if is_running { HOLD_FOR_DEAD_LETTERS.min(timeout / 4) } else { HOLD_FOR_DEAD_LETTERS };
+    (received.dead_lettered_through > 0).then_some(hold)
 }
 
 fn dead_lettered_through(outcome: &outcome::Kind) -> u64 {

@@ -63,10 +63,10 @@ impl PartitionMachine {
             Standing::Abandoned => Effect::Abandoned,
             Standing::Applied(outcome) => {
                 let mut outcome = outcome.kind.clone().expect("only outcomes are remembered");
-                if let outcome::Kind::Received(received) = &mut outcome {
-                    // The others have timed out meanwhile, and may be someone else's by now.
-                    let is_leased = |receipt| self.partition.is_leased(&receipt);
-                    received.deliveries.retain(|delivery| delivery.receipt.is_some_and(is_leased));
+                if let (outcome::Kind::Received(received), command::Kind::Receive(receive)) =
+                    (&mut outcome, command)
+                {
+                    self.partition.renew(received, receive.visibility_seconds);
                 }
                 Effect::Final(outcome)
             }

@@ -244,3 +244,48 @@ fn a_deep_backlog_hides_no_other_group() {
         assert_eq!(second.deliveries[0].payload, "quiet");
     }
 }
+
+#[test]
+fn a_tenant_with_thirty_in_flight_waits_for_all_quiet_ones() {
+    let mut run = Run::new(0, false);
+    let replica = &mut run.queues.get_mut(&SOURCE).unwrap().steady;
+    let mut send_and_receive = |group: u64, sent, max_messages| {
+        let message = NewMessage { payload: group.to_string().into(), group, ..Default::default() };
+        replica.run(Kind::Send(Send { messages: vec![message; sent] }), 0);
+        let receive = Receive { max_messages, visibility_seconds: 30, ..Default::default() };
+        let outcome::Kind::Received(received) = replica.run(Kind::Receive(receive), 0) else {
+            panic!()
+        };
+        received.deliveries.iter().map(|it| char::from(it.payload[0])).collect::<String>()
+    };
+    assert_eq!(send_and_receive(1, 100, 29), "1".repeat(29));
+    assert_eq!(send_and_receive(2, 4, 7), "1222211");
+}
+
+#[test]
+fn a_fifo_queue_at_its_quota_is_empty_and_an_idle_one_forgets_its_ids() {
+    let mut run = Run::new(0, true);
+    let replica = &mut run.queues.get_mut(&DEAD).unwrap().steady;
+    let message = |n: u64| {
+        let key = Some(Key { high: n, low: n.wrapping_mul(0x9e37_79b9_7f4a_7c15) });
+        NewMessage {
+            payload: "job".into(),
+            group: n,
+            deduplication: key,
+            message_id: key,
+            delay_seconds: 0,
+        }
+    };
+    replica.run(Kind::Send(Send { messages: (1..=120_001).map(message).collect() }), 0);
+    let receive = |max_messages| {
+        Kind::Receive(Receive { max_messages, visibility_seconds: 900, ..Default::default() })
+    };
+    let outcome::Kind::Received(all) = replica.run(receive(200_000), 0) else { panic!() };
+    assert_eq!(all.deliveries.len(), 120_000);
+    assert_eq!(replica.run(receive(1), 0), outcome::Kind::Received(Received::default()));
+    assert_eq!(replica.partition.deliverable(5), 0);
+
+    replica.run(Kind::Delete(Delete { receipts: Vec::from_iter(all.deliveries[0].receipt) }), 0);
+    assert_eq!(replica.partition.deliverable(0), 1, "a parked poll is woken");
+    assert_eq!(replica.partition.next_cleanup(), Some(302_000));
+}

@@ -22,6 +22,7 @@ struct World {
     now: Millis,
     /// The body of each message id that was sent.
     sent: Vec<String>,
+    lost_reply: Received,
 }
 
 #[derive(Default)]
@@ -73,10 +74,24 @@ impl World {
             rest.split_whitespace().partition(|it| it.contains('='));
         let options = options.iter().filter_map(|option| option.split_once('=')).collect();
         let mut words = Words { plain, options };
+        if verb == "resend" {
+            let (mut received, now) = (self.lost_reply.clone(), self.now);
+            let partition = &mut self.queue().replica.partition;
+            partition.advance(now, None);
+            partition.renew(&mut received, words.seconds("visibility").unwrap());
+            return self.show(outcome::Kind::Received(received));
+        }
         let command = self.command(verb, &mut words);
+        let is_lost = words.options.remove("reply") == Some("lost");
         assert!(words.options.is_empty(), "unknown option in {line:?}");
         let outcome = command.map(|command| self.run(self.current, command));
-        outcome.map(|outcome| self.show(outcome)).unwrap_or_default()
+        match outcome {
+            Some(outcome::Kind::Received(received)) if is_lost => {
+                self.lost_reply = received;
+                Vec::new()
+            }
+            outcome => outcome.map(|outcome| self.show(outcome)).unwrap_or_default(),
+        }
     }
 
     fn queue(&mut self) -> &mut Queue {

@@ -183,6 +183,12 @@ impl Checkpoints {
     }
 }
 
+impl Drop for Checkpoints {
+    fn drop(&mut self) {
+        self.disk.finish();
+    }
+}
+
 /// One group's changes, taken between two entries.
 struct Cut<'a> {
     state: &'a State,

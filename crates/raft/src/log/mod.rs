@@ -86,6 +86,7 @@ impl Log {
 impl Drop for Log {
     fn drop(&mut self) {
         self.writer.stop();
+        self.disk.finish();
     }
 }
 

@@ -32,6 +32,7 @@ pub(crate) struct Writer {
     queue: Mutex<Queue>,
     wanted: Condvar,
     batches_synced: AtomicU64,
+    thread: Mutex<Option<thread::JoinHandle<()>>>,
 }
 
 #[derive(Default)]
@@ -46,14 +47,17 @@ impl Writer {
     pub(super) fn start(disk: Arc<Disk>) -> Arc<Self> {
         let writer = Arc::new(Self::default());
         let running = writer.clone();
-        let thread = thread::Builder::new().name("log-writer".into());
-        thread.spawn(move || running.run(&disk)).or_fatal("the log writer could not start");
+        let thread =
+            thread::Builder::new().name("log-writer".into()).spawn(move || running.run(&disk));
+        *writer.thread.lock() = Some(thread.or_fatal("the log writer could not start"));
         writer
     }
 
+    /// Returns once the thread has let go of the store.
     pub(super) fn stop(&self) {
         self.queue.lock().stopped = true;
         self.wanted.notify_one();
+        self.thread.lock().take().map(thread::JoinHandle::join);
     }
 
     /// Queues a write that nobody waits for. It rides with the next one that is synced.

@@ -5,10 +5,13 @@ use std::iter;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
+use hyper_util::rt::TokioIo;
 use tokio::time::{sleep, timeout};
 use tonic::transport::{Channel, Endpoint};
 
 use super::link::Outbox;
+use super::socket::Socket;
 use super::{HTTP2_FRAME_BYTES, MAX_MESSAGE_BYTES, Net, WINDOW_BYTES, inbound};
 use crate::proto::frame::Kind;
 use crate::proto::peer_client::PeerClient;
@@ -74,12 +77,14 @@ pub(super) async fn connect(net: &Net, address: &str) -> Result<PeerClient<Chann
         None => Endpoint::from_shared(format!("http://{address}"))?,
     };
     let endpoint = endpoint
-        .tcp_nodelay(true)
         .initial_stream_window_size(WINDOW_BYTES)
         .initial_connection_window_size(WINDOW_BYTES)
         .max_frame_size(HTTP2_FRAME_BYTES)
         .http2_keep_alive_interval(PING);
-    let channel = timeout(HANDSHAKE, endpoint.connect()).await??;
+    let address = address.to_owned();
+    let connector =
+        tower::service_fn(move |_| Socket::connect(address.clone()).map_ok(TokioIo::new));
+    let channel = timeout(HANDSHAKE, endpoint.connect_with_connector(connector)).await??;
     Ok(PeerClient::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES))
 }
 

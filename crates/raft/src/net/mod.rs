@@ -11,6 +11,7 @@ mod network;
 mod peers;
 mod server;
 mod snapshots;
+mod socket;
 mod tls;
 
 use std::sync::{Arc, OnceLock};

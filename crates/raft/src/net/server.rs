@@ -7,10 +7,10 @@ use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use tokio::net::TcpListener;
 use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::link::{Link, Outbox};
+use super::socket::Socket;
 use super::{HTTP2_FRAME_BYTES, MAX_MESSAGE_BYTES, Net, WINDOW_BYTES, dial, inbound, snapshots};
 use crate::OrFatal;
 use crate::proto::frame::Kind;
@@ -30,7 +30,7 @@ pub(super) async fn serve(net: Arc<Net>, listener: TcpListener) {
         server = server.tls_config(tls).or_fatal("TLS could not be set up");
     }
     let service = PeerServer::new(Service(net)).max_decoding_message_size(MAX_MESSAGE_BYTES);
-    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
+    let incoming = Socket::accept_all(listener);
     server.serve_with_incoming(service, incoming).await.or_fatal("the peer port failed");
 }
 
