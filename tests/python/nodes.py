@@ -53,7 +53,13 @@ class Node:
         with self._log.open("ab") as log:
             environment = inherited | settings | {"NO_COLOR": "1"}
             self._process = subprocess.Popen(command, env=environment, stderr=log)
+        self._settings = settings
         running.append(self)
+
+    def restart(self) -> None:
+        running.remove(self)
+        self.spawn(self._settings)
+        eventually(f"{self.address} is ready again", self.is_ready)
 
     def connect(self) -> http.client.HTTPConnection:
         return http.client.HTTPConnection(self.address, timeout=PATIENCE_SECONDS)

@@ -2,9 +2,41 @@
 
 import json
 
+import boto3
+from botocore.config import Config
+
 import nodes
 
 FIFO = {"FifoQueue": "true", "ContentBasedDeduplication": "true"}
+
+
+def client(node, service="sqs"):
+    return boto3.client(
+        service,
+        endpoint_url=node.url,
+        region_name="us-east-1",
+        aws_access_key_id=nodes.KEY_ID,
+        aws_secret_access_key=nodes.KEY_SECRET,
+        config=Config(retries={"total_max_attempts": 1}, proxies={}),
+    )
+
+
+def counts(sqs, url):
+    names = [f"ApproximateNumberOfMessages{state}" for state in ("", "NotVisible", "Delayed")]
+    attributes = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=names)["Attributes"]
+    return [int(attributes[name]) for name in names]
+
+
+def leader_of(cluster, queue):
+    """The node whose log, which starts each line with the time, last claims the queue."""
+
+    def last_claim(node):
+        lines = node.log().splitlines()
+        claims = [it for it in lines if "leading partition" in it and f"queue={queue}" in it]
+        return max(claims, default="")
+
+    nodes.eventually("the queue has a leader", lambda: any(map(last_claim, cluster)))
+    return max(cluster, key=last_claim)
 
 
 def arn(url):

@@ -3,34 +3,16 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import boto3
 import pytest
-from botocore.config import Config
 
 import nodes
+from queues import client, counts, leader_of
 
 
 @pytest.fixture
 def cluster():
     with nodes.cluster(3) as started:
         yield started
-
-
-def client(node, service="sqs"):
-    return boto3.client(
-        service,
-        endpoint_url=node.url,
-        region_name="us-east-1",
-        aws_access_key_id=nodes.KEY_ID,
-        aws_secret_access_key=nodes.KEY_SECRET,
-        config=Config(retries={"total_max_attempts": 1}, proxies={}),
-    )
-
-
-def counts(sqs, url):
-    names = [f"ApproximateNumberOfMessages{state}" for state in ("", "NotVisible", "Delayed")]
-    attributes = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=names)["Attributes"]
-    return [int(attributes[name]) for name in names]
 
 
 def handles(messages, **more):
@@ -75,18 +57,6 @@ def test_life_cycle_through_different_nodes(cluster):
     with pytest.raises(first.exceptions.QueueDoesNotExist) as raised:
         first.get_queue_url(QueueName="jobs")
     assert raised.value.response["Error"]["Code"] == "AWS.SimpleQueueService.NonExistentQueue"
-
-
-def leader_of(cluster, queue):
-    """The node whose log, which starts each line with the time, last claims the queue."""
-
-    def last_claim(node):
-        lines = node.log().splitlines()
-        claims = [it for it in lines if "leading partition" in it and f"queue={queue}" in it]
-        return max(claims, default="")
-
-    nodes.eventually("the queue has a leader", lambda: any(map(last_claim, cluster)))
-    return max(cluster, key=last_claim)
 
 
 def test_a_killed_leader_causes_no_error_loss_or_duplicate(cluster):

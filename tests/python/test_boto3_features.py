@@ -16,6 +16,8 @@ import nodes
 from queues import (
     arn,
     bodies,
+    client,
+    counts,
     create,
     delete,
     drain,
@@ -25,7 +27,6 @@ from queues import (
     redrive_policy,
     send,
 )
-from test_boto3 import client, counts
 
 both_types = pytest.mark.parametrize("suffix", ["", ".fifo"], ids=["standard", "fifo"])
 

@@ -11,19 +11,19 @@ from dataclasses import dataclass
 import pytest
 
 import nodes
-from queues import arn, bodies, create, drain, ended_task, receive, redrive_policy, send
-from test_boto3 import client, counts, leader_of
-
-
-class RestartableNode(nodes.Node):
-    def spawn(self, settings):
-        self._settings = settings
-        super().spawn(settings)
-
-    def restart(self):
-        nodes.running.remove(self)
-        self.spawn(self._settings)
-        nodes.eventually(f"{self.address} is ready again", self.is_ready)
+from queues import (
+    arn,
+    bodies,
+    client,
+    counts,
+    create,
+    drain,
+    ended_task,
+    leader_of,
+    receive,
+    redrive_policy,
+    send,
+)
 
 
 @dataclass
@@ -33,8 +33,7 @@ class Queues:
 
 
 @pytest.fixture
-def cluster(monkeypatch):
-    monkeypatch.setattr(nodes, "Node", RestartableNode)
+def cluster():
     with nodes.cluster(3) as started:
         yield started
 

@@ -6,8 +6,7 @@ import subprocess
 import pytest
 
 import nodes
-from queues import FIFO, bodies, create, redrive_policy
-from test_boto3 import client, counts
+from queues import FIFO, bodies, client, counts, create, redrive_policy
 
 # Another `aws` may come first on PATH.
 AWS = "/usr/bin/aws"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from test_boto3 import client
+from queues import client
 from test_boto3_features import *
 
 

@@ -9,7 +9,7 @@ import pytest
 from celery import Celery
 
 import nodes
-from test_boto3 import client, counts
+from queues import client, counts
 
 
 def broker_url(node):

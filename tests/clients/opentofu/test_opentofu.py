@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from queues import arn, redrive_policy
-from test_boto3 import client
+from queues import arn, client, redrive_policy
 
 
 @pytest.fixture
