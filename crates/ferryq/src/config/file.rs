@@ -31,6 +31,9 @@ pub(super) fn with_defaults_from(
         if id == "config" || command.get_arguments().all(|flag| flag.get_id() != &id) {
             bail!("{place}: unknown key {key:?}; `ferryq serve --help` lists the settings");
         }
+        if id == "peers" && value.as_array().is_some_and(Vec::is_empty) {
+            continue;
+        }
         let value = as_typed(&value)
             .with_context(|| format!("{place}: {key} must be text, a whole number or a list"))?;
         let alone = flags().mut_args(|flag| flag.env(None));
