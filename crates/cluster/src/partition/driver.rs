@@ -87,7 +87,6 @@ impl Driver {
             tokio::select! {
                 biased;
                 Some(effects) = self.commits.next() => self.finish_entry(effects),
-                _ = inbox.recv_many(&mut orders, usize::MAX) => {}
                 () = &mut alarm, if is_armed => is_armed = false,
                 // The role can lag the vote.
                 Some(()) = elections.next() => look_again = Some(Instant::now() + RECHECK / 10),
@@ -95,6 +94,8 @@ impl Driver {
                 Some(()) = OptionFuture::from(self.mover.as_mut()) => self.mover = None,
                 Some(()) = OptionFuture::from(self.move_task.as_mut()) => self.move_task = None,
                 () = &mut removed => return,
+                // Last, or a busy queue would starve its own mover.
+                _ = inbox.recv_many(&mut orders, usize::MAX) => {}
             }
             orders.extend(std::iter::from_fn(|| inbox.try_recv().ok()));
             let next = self.work(&mut orders).into_iter().chain(look_again).min();
