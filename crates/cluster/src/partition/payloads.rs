@@ -17,7 +17,8 @@ use crate::node::Node;
 
 /// How many partitions of a node read ahead at a time.
 pub(crate) const READ_AHEAD_BUFFERS: usize = 32;
-const READ_AHEAD_BYTES: usize = 1 << 20;
+const LEAST_READ_AHEAD_BYTES: usize = 4 << 10;
+const MOST_READ_AHEAD_BYTES: usize = 1 << 20;
 const READER_IDLE: Duration = Duration::from_secs(1);
 
 pub(super) type Answer = (Request, outcome::Kind);
@@ -65,7 +66,7 @@ async fn read_from_checkpoint(
     mut inbox: mpsc::UnboundedReceiver<Vec<Answer>>,
 ) {
     let may_read_ahead = node.read_ahead_buffers.try_acquire();
-    let mut ahead = BTreeMap::new();
+    let (mut ahead, mut reach) = (BTreeMap::<_, Bytes>::new(), LEAST_READ_AHEAD_BYTES);
     loop {
         let answers = match timeout(READER_IDLE, inbox.recv()).await {
             Ok(Some(answers)) => answers,
@@ -83,9 +84,12 @@ async fn read_from_checkpoint(
             let first =
                 lacking(&mut answer).find(|it| it.receive_count == 1).map(|it| sequence(it));
             if let Some(first) = first.filter(|_| may_read_ahead.is_ok()) {
+                // Groups are served out of stored order, and then reading far is wasted.
+                let was_useful = ahead.values().map(Bytes::len).sum::<usize>() < reach / 2;
+                reach = if was_useful { reach * 2 } else { reach / 2 };
+                reach = reach.clamp(LEAST_READ_AHEAD_BYTES, MOST_READ_AHEAD_BYTES);
                 let onwards = std::iter::once(first..u64::MAX).collect();
-                ahead =
-                    hosted.group.read_blobs(onwards, READ_AHEAD_BYTES).await.into_iter().collect();
+                ahead = hosted.group.read_blobs(onwards, reach).await.into_iter().collect();
                 fill(&mut answer, |sequence| ahead.remove(&sequence));
             }
             let rest: Vec<_> =
