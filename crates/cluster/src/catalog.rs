@@ -6,13 +6,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use ferryq_catalog::{Catalog, Change, Outcome, change};
 use ferryq_raft::{Changes, GroupConfig, GroupId, Machine, NodeId};
-use ferryq_service::Fault;
+use ferryq_service::{Fault, now_millis};
 use futures_util::future::join_all;
 use parking_lot::MappedRwLockReadGuard;
 use prost::{DecodeError, Message};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::clock::timestamp;
 use crate::ledger::{LEDGER_KEY, Ledger, Standing};
 use crate::node::Node;
 use crate::proto::{CatalogEntry, CatalogReply, CatalogRequest, Nothing, call, reply};
@@ -117,7 +116,7 @@ impl Node {
     /// The leader's side of a change. `None` sends the caller elsewhere.
     pub(crate) async fn propose_change(&self, request: CatalogRequest) -> Option<CatalogReply> {
         let now = self.clock.is_settled().then(|| self.clock.now())?;
-        let entry = CatalogEntry { now, timestamp: timestamp(), request: Some(request) };
+        let entry = CatalogEntry { now, timestamp: now_millis(), request: Some(request) };
         let proposal = self.catalog_group.propose(entry.encode_to_vec().into());
         let outcome = timeout(COMMIT_LIMIT, proposal).await.ok()?.ok()??;
         Some(CatalogReply { outcome, applied_below: self.catalog_group.applied_below() })

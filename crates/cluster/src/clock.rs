@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use ferryq_queue::Millis;
 use ferryq_raft::NodeId;
@@ -14,11 +14,6 @@ use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 use crate::proto::{ClockGuess, ClockNote, beat};
-
-/// The wall clock in milliseconds, for the timestamps that clients see.
-pub(crate) fn timestamp() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
-}
 
 pub(crate) struct Clock {
     started: Instant,

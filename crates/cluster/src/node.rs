@@ -7,19 +7,22 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use ferryq_raft::{Group, GroupId, Handler, Host, NodeId, Responder, Role, fatal};
+use ferryq_service::now_millis;
 use foldhash::HashMap;
 use futures_util::future::join_all;
 use parking_lot::RwLock;
 use prost::Message;
 use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use crate::catalog::{self, CatalogMachine};
-use crate::clock::{Clock, timestamp};
+use crate::clock::Clock;
 use crate::disk_space::{LowOnDisk, watch_free_space};
 use crate::ledger::Slots;
 use crate::partition::{HostedPartition, READ_AHEAD_BUFFERS};
-use crate::proto::{Beat, Call, ClockNote, Nothing, Reply, call, reply};
+use crate::proto::{Beat, Call, CatalogReply, ClockNote, Nothing, Reply, call, reply};
+use crate::router::PATIENCE;
 use crate::steward;
 
 const SAVE_CLOCK_EVERY: Duration = Duration::from_secs(1);
@@ -86,7 +89,7 @@ impl Node {
         let node = Arc::new(Self {
             id,
             least_size,
-            clock: Clock::new(id, saved, timestamp()),
+            clock: Clock::new(id, saved, now_millis()),
             catalog_group: host.open_group(catalog::group_config(id, false)).await,
             partitions: RwLock::default(),
             hosted_below: watch::Sender::new(0),
@@ -143,19 +146,13 @@ impl Node {
 
     pub(crate) async fn save_clock(&self) {
         if self.clock.is_settled() {
-            let note = ClockNote { now: self.clock.now(), timestamp: timestamp() };
+            let note = ClockNote { now: self.clock.now(), timestamp: now_millis() };
             self.host.save_note(note.encode_to_vec()).await;
         }
     }
 
     /// Answers a call from this node or from a peer.
     pub(crate) fn serve(self: &Arc<Self>, call: call::Kind, caller: Caller) {
-        let node = self.clone();
-        let answer_for_catalog = move |caller: Caller, reply: Option<_>| match reply {
-            Some(reply) => caller.reply(reply::Kind::Catalog(reply)),
-            None => caller.redirect(node.catalog_group.role()),
-        };
-        let node = self.clone();
         match call {
             call::Kind::Submit(submit) => match self.partition(submit.partition) {
                 Some(partition) => partition.submit(submit, caller),
@@ -167,25 +164,36 @@ impl Node {
                 }
                 caller.reply(reply::Kind::Done(Nothing {}));
             }
-            call::Kind::ChangeCatalog(request) => drop(tokio::spawn(async move {
-                answer_for_catalog(caller, node.propose_change(request).await);
-            })),
-            call::Kind::CatalogBarrier(_) => drop(tokio::spawn(async move {
-                answer_for_catalog(caller, node.catalog_barrier().await);
-            })),
-            call::Kind::Relay(relay) => drop(tokio::spawn(async move {
+            call::Kind::ChangeCatalog(request) => self.spawn(|node| async move {
+                node.answer_for_catalog(caller, node.propose_change(request).await);
+            }),
+            call::Kind::CatalogBarrier(_) => self.spawn(|node| async move {
+                node.answer_for_catalog(caller, node.catalog_barrier().await);
+            }),
+            call::Kind::Relay(relay) => self.spawn(|node| async move {
                 if let Some(reply) = node.call_peer(relay.node, relay.call).await {
                     caller.reply(reply);
                 }
-            })),
-            call::Kind::AwaitCatalog(index) => drop(tokio::spawn(async move {
-                if tokio::time::timeout(crate::router::PATIENCE, node.caught_up(index))
-                    .await
-                    .is_ok()
-                {
+            }),
+            call::Kind::AwaitCatalog(index) => self.spawn(|node| async move {
+                if timeout(PATIENCE, node.caught_up(index)).await.is_ok() {
                     caller.reply(reply::Kind::Done(Nothing {}));
                 }
-            })),
+            }),
+        }
+    }
+
+    fn spawn<F>(self: &Arc<Self>, work: impl FnOnce(Arc<Self>) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        tokio::spawn(work(self.clone()));
+    }
+
+    fn answer_for_catalog(&self, caller: Caller, reply: Option<CatalogReply>) {
+        match reply {
+            Some(reply) => caller.reply(reply::Kind::Catalog(reply)),
+            None => caller.redirect(self.catalog_group.role()),
         }
     }
 

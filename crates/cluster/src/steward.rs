@@ -23,7 +23,8 @@ type Wanted = (Members, BTreeSet<ReplicaId>);
 pub(crate) async fn keep_memberships(node: Arc<Node>) {
     loop {
         let changed = node.catalog_group.changed();
-        let mut moving = tend(&node, &node.catalog_group, "catalog", catalog_members).await;
+        let mut moving =
+            tend(&node, &node.catalog_group, || "catalog".into(), catalog_members).await;
         if is_complete_but_unformed(&node) {
             node.commit_change(change::Kind::Form(Form {})).await.unwrap_or_default();
         }
@@ -37,7 +38,7 @@ pub(crate) async fn keep_memberships(node: Arc<Node>) {
                 let voters = members.keys().copied().collect();
                 Some((members, voters))
             };
-            tend(node, &partition.group, &partition.label(node), wanted).await
+            tend(node, &partition.group, || partition.label(node), wanted).await
         });
         let steps: Vec<_> = steps.collect();
         let mut steps = stream::iter(steps).buffer_unordered(AT_ONCE);
@@ -70,7 +71,7 @@ fn is_complete_but_unformed(node: &Node) -> bool {
 async fn tend<M: Machine>(
     node: &Arc<Node>,
     group: &Group<M>,
-    label: &str,
+    label: impl Fn() -> String,
     wanted: impl Fn(&Catalog) -> Option<Wanted>,
 ) -> bool {
     // Two voters would stop for good if either lost its disk, so one grows straight to three.
@@ -97,7 +98,7 @@ async fn tend<M: Machine>(
     };
     let reached = timeout(COMMIT_LIMIT, step).await == Ok(Some(()));
     if reached {
-        tracing::info!("replicas are complete {label}");
+        tracing::info!("replicas are complete {}", label());
     }
     !reached
 }

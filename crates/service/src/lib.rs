@@ -33,6 +33,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use input::{Action, Api};
 pub use message::characters::forbidden_character;
 pub use output::Output;
+pub use send::now_millis;
 
 use crate::message::ids::IdHasher;
 use crate::receipt_handle::HandleKey;

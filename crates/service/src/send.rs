@@ -193,7 +193,7 @@ impl Packer<'_> {
 }
 
 /// The wall clock, as clients see it.
-pub(crate) fn now_millis() -> u64 {
+pub fn now_millis() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
 

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use ferryq_queue::{Millis, Settings, command, outcome};
 use ferryq_raft::Role;
+use ferryq_service::now_millis;
 use futures_util::future::{BoxFuture, OptionFuture};
 use futures_util::stream::FuturesOrdered;
 use futures_util::{FutureExt, StreamExt};
@@ -22,7 +23,6 @@ use super::machine::Effect;
 use super::mover::offer_outbox;
 use super::payloads::{Answer, Payloads};
 use super::waiting::{Flow, Request, Waiting};
-use crate::clock::timestamp;
 use crate::node::Node;
 use crate::proto::{PartitionEntry, RequestId, Wait};
 use crate::router::COMMIT_LIMIT;
@@ -230,7 +230,7 @@ impl Driver {
         let for_log = requests.iter_mut().map(Request::take_for_log).collect();
         let entry = PartitionEntry {
             now,
-            timestamp: timestamp(),
+            timestamp: now_millis(),
             settings: settings.clone(),
             requests: for_log,
         };
