@@ -10,5 +10,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .boxed(".ferryq.cluster.Reply.kind.piece");
     config.extern_path(".ferryq.queue", "::ferryq_queue");
     config.extern_path(".ferryq.catalog", "::ferryq_catalog");
+    config.extern_path(".ferryq.backup", "::ferryq_service::operations");
+    config.extern_path(".ferryq.raft", "::ferryq_raft");
     Ok(config.compile_fds(files)?)
 }

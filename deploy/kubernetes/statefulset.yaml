@@ -1,4 +1,4 @@
-# Needs the secret "ferryq" and an image of your own. See docs/deploying.md.
+# Needs the secrets "ferryq" and "ferryq-tls", and an image of your own. See docs/deploying.md.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -61,6 +61,9 @@ spec:
             - {name: FERRYQ_ACCESS_KEY_ID_FILE, value: /secrets/FERRYQ_ACCESS_KEY_ID}
             - {name: FERRYQ_SECRET_ACCESS_KEY_FILE, value: /secrets/FERRYQ_SECRET_ACCESS_KEY}
             - {name: FERRYQ_METRICS_TOKEN_FILE, value: /secrets/FERRYQ_METRICS_TOKEN}
+            # Without these two, the network can read every message. Probes need no HTTPS.
+            - {name: FERRYQ_TLS_CERT_FILE, value: /tls/tls.crt}
+            - {name: FERRYQ_TLS_KEY_FILE, value: /tls/tls.key}
           ports:
             - {name: api, containerPort: 9324}
             - {name: peers, containerPort: 9424}
@@ -92,9 +95,12 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: secrets, mountPath: /secrets, readOnly: true}
+            - {name: tls, mountPath: /tls, readOnly: true}
       volumes:
         - name: secrets
           secret: {secretName: ferryq, defaultMode: 0440}
+        - name: tls
+          secret: {secretName: ferryq-tls, defaultMode: 0440}
   volumeClaimTemplates:
     - metadata: {name: data}
       spec:

@@ -80,9 +80,11 @@ def test_deactivating_a_key_ends_its_sign_in(stranger, owner, sqs):
     assert console.give_key(user).status == 403
 
 
-def test_signing_out(console):
+def test_signing_out_ends_copies_of_the_cookie_too(console):
     console.open()
+    copied = console.context.cookies()
     console.submit("Sign out")
     assert console.context.cookies() == []
+    console.context.add_cookies(copied)
     console.open("/new")
     expect(console.heading).to_have_text("Sign in")

@@ -1,6 +1,7 @@
 """The manifests meet their schemas, and the pods' settings work. No Kubernetes is run."""
 
 import json
+import re
 import subprocess
 import sys
 from contextlib import ExitStack, closing
@@ -10,6 +11,7 @@ import pytest
 import yaml
 
 import nodes
+from access.https import make_certificate
 from commands import Ferryq
 
 FILES = sorted((Path(__file__).parents[2] / "deploy/kubernetes").iterdir())
@@ -56,6 +58,7 @@ class Pods:
         self.nodes = [nodes.Node(directory) for _ in range(4)]
         self._directory = directory
         self._cleanup = cleanup
+        self._trust = {"AWS_CA_BUNDLE": make_certificate(directory)}
         generated = subprocess.check_output([nodes.BINARY, "keygen"], text=True).splitlines()
         generated.append("FERRYQ_METRICS_TOKEN=the-token-of-the-test-metrics")
         self._secrets = dict(line.split("=", 1) for line in generated)
@@ -82,7 +85,7 @@ class Pods:
         for ordinal, node in enumerate(self.nodes):
             name = f"ferryq-{ordinal}.{STATEFUL_SET['serviceName']}:{PORTS['peers']}"
             value = value.replace(name, node.peer_address)
-        return value.replace("/secrets/", f"{self._directory}/")
+        return re.sub("^/(secrets|tls)/", f"{self._directory}/", value)
 
     def passes(self, ordinal, probe):
         try:
@@ -102,7 +105,7 @@ class Pods:
             f"AWS_{part}": self._secrets[f"FERRYQ_{part}"]
             for part in ["ACCESS_KEY_ID", "SECRET_ACCESS_KEY"]
         }
-        return Ferryq(self.nodes[0].url, key).run(*arguments)
+        return Ferryq(f"https://{self.nodes[0].address}", key | self._trust).run(*arguments)
 
     def zones(self):
         """Each member's zone, by its address."""

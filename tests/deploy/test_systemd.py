@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import nodes
+from access.https import make_certificate
 
 SYSTEMD = Path(__file__).parents[2] / "deploy/systemd"
 
@@ -34,9 +35,11 @@ def test_systemd_rates_the_exposure_at_2_of_10_or_less(unit):
     assert status == 0, report
 
 
-def test_the_server_accepts_the_config_file_with_generated_secrets():
+def test_the_server_accepts_the_config_file_with_generated_secrets(tmp_path):
     _, generated = run(nodes.BINARY, "keygen")
     secrets = dict(line.split("=", 1) for line in generated.splitlines())
-    config = SYSTEMD / "ferryq.toml"
+    make_certificate(tmp_path)
+    config = tmp_path / "ferryq.toml"
+    config.write_text((SYSTEMD / config.name).read_text().replace("/etc/ferryq", str(tmp_path)))
     status, report = run(nodes.BINARY, "config", "check", "--config", config, env=secrets)
     assert status == 0, report

@@ -100,3 +100,21 @@ async fn half_a_key_is_refused() {
     let message = cluster[0].start_up_error().await;
     assert_mentions(&message.to_lowercase().replace('_', "-"), "secret-access-key");
 }
+
+#[tokio::test]
+async fn too_few_file_descriptors_are_refused() {
+    let mut cluster = Cluster::plan(1).await;
+    cluster[0].open_files = Some(64);
+    let message = cluster[0].start_up_error().await;
+    assert_mentions(&message, "only 64 files");
+    assert_mentions(&message, "LimitNOFILE");
+}
+
+#[tokio::test]
+async fn a_data_directory_that_cannot_be_made_is_refused() {
+    let mut cluster = Cluster::plan(1).await;
+    let within_a_file = cluster.write_file("file", "") + "/data";
+    let message = cluster[0].set("data-dir", &within_a_file).start_up_error().await;
+    assert_mentions(&message, &within_a_file);
+    assert_mentions(&message, "--data-dir");
+}

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use ferryq_tests::{Cluster, eventually, numbered};
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
 const MIB: u64 = 1 << 20;
@@ -56,4 +57,19 @@ async fn a_flood_of_connections_leaves_the_node_its_files() {
     }
     drop(idle);
     cluster[0].queue("jobs").assert_drains_to(&messages).await;
+}
+
+#[tokio::test]
+async fn a_node_says_when_clients_wait_for_a_connection() {
+    let mut cluster = Cluster::plan(1).await;
+    cluster[0].open_files = Some(256);
+    cluster[0].unset_key().start().await;
+    let address = cluster[0].api_address;
+    let request = format!("GET /?Action=ListQueues HTTP/1.1\r\nHost: {address}\r\n\r\n");
+    let mut clients = Vec::new();
+    for _ in 0..200 {
+        let client = clients.push_mut(TcpStream::connect(address).await.unwrap());
+        client.write_all(request.as_bytes()).await.unwrap();
+    }
+    cluster[0].wait_for_log(&["all 192 connections", "raise its hard limit"]).await;
 }

@@ -120,6 +120,7 @@ def test_only_the_listed_failures_come_again(sqs, queue, start, function):
         (["--report-batch-item-failures"], "done", 2),
         (["--report-batch-item-failures"], {"batchItemFailures": None}, 0),
         ([], {"batchItemFailures": [{"itemIdentifier": "unknown"}]}, 2),
+        ([], '{"batchItemFailures": "encoded twice"}', 2),
     ],
 )
 def test_an_odd_answer_settles_the_whole_batch(sqs, queue, start, function, flags, answer, kept):
@@ -195,7 +196,7 @@ def test_a_fifo_group_stays_in_order_through_a_failure(sqs, start, function):
 
 def test_rusts_lambda_runtime(sqs, queue, dead_letters, start):
     queues.send(sqs, queue, ["a", "poison", "b"])
-    trigger = start(queue, program=[Path(nodes.BINARY).with_name("lambda-handler")])
+    trigger = start(queue, program=[Path(nodes.BINARY).parents[1] / "debug/lambda-handler"])
     assert await_dead_letters(sqs, dead_letters) == ["poison"]
     await_empty(sqs, queue)
     trigger.stop()

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from triggers import AWSLAMBDARIC, await_empty, await_end
+from triggers import AWSLAMBDARIC, PUPPET, await_empty, await_end
 
 import nodes
 import queues
@@ -81,7 +81,8 @@ def test_sigkill_of_a_handler_loses_nothing(sqs, queue, start, function):
 
 def test_sigkill_of_the_trigger_loses_nothing_and_leaves_no_runtime(sqs, queue, start, function):
     queues.send(sqs, queue, ["idle"])
-    trigger = start(queue, "--max-concurrency=2")
+    wrapper_without_exec = ["sh", "-c", '"$@"; exit', "sh", *PUPPET]
+    trigger = start(queue, "--max-concurrency=2", program=wrapper_without_exec)
     idle = function.next_call()
     queues.send(sqs, queue, ["busy"])
     busy = function.next_call()

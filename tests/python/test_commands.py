@@ -115,7 +115,7 @@ def test_a_node_without_a_key_needs_no_credentials():
     ("variables", "advice"),
     [
         ({}, "No credentials were found"),
-        (ROOT_KEY | {"AWS_SECRET_ACCESS_KEY": "mistyped"}, "a current key of this cluster"),
+        (ROOT_KEY | {"AWS_SECRET_ACCESS_KEY": "mistyped"}, "Check the secret access key"),
         (ROOT_KEY | {"AWS_ACCESS_KEY_ID": "UNKNOWN"}, "a current key of this cluster"),
         ({"AWS_ACCESS_KEY_ID": nodes.KEY_ID}, "set both"),
         ({"AWS_PROFILE": "absent"}, 'no profile "absent"'),
@@ -149,3 +149,13 @@ def test_the_endpoint_flag_wins_over_the_variable(ferryq, tmp_path):
 
 def test_the_default_endpoint_is_local(ferryq):
     assert "[default: http://127.0.0.1:9324]" in " ".join(ferryq.text("key", "--help").split())
+
+
+@pytest.mark.parametrize("command", [["keygen"], ["account", "create"]])
+def test_a_file_that_gets_secrets_is_closed_to_other_users(ferryq, tmp_path, command):
+    file = tmp_path / "secrets.env"
+    with file.open("w") as out:
+        file.chmod(0o644)
+        assert ferryq.run(*command, stdout=out).returncode == 0
+    assert "SECRET_ACCESS_KEY=" in file.read_text()
+    assert file.stat().st_mode & 0o777 == 0o600

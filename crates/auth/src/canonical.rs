@@ -30,9 +30,13 @@ pub(crate) fn canonical_request(head: &Parts, signed_headers: &str, body: &[u8])
 }
 
 pub(crate) fn sha256_hex(bytes: &[u8]) -> [u8; 64] {
-    let mut text = [0; 64];
-    hex::encode_to_slice(digest(&SHA256, bytes), &mut text).expect("SHA-256 has 32 bytes");
-    text
+    to_hex(digest(&SHA256, bytes))
+}
+
+pub(crate) fn to_hex(hash: impl AsRef<[u8]>) -> [u8; 64] {
+    let mut digits = [0; 64];
+    hex::encode_to_slice(hash, &mut digits).expect("SHA-256 has 32 bytes");
+    digits
 }
 
 fn write_path(out: &mut Vec<u8>, path: &str) {

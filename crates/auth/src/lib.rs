@@ -13,7 +13,6 @@ mod signing_key;
 pub use form::form_pairs;
 pub use signature::Signature;
 pub use signer::{Credentials, Destination, Signer};
-pub use signing_key::SigningKey;
 
 /// Why a signature was not accepted. The text is for the client.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,8 +26,14 @@ pub enum Refusal {
     Mismatch,
     #[error("The date in the credential scope is not that of X-Amz-Date.")]
     WrongScopeDate,
-    #[error("Signature expired: {signed} is now earlier than {limit} ({now} - {allowance}.)")]
+    #[error(
+        "Signature expired: {signed} is now earlier than {limit} ({now} - {allowance}.) \
+         Check the clocks of the client and the server, and sign again."
+    )]
     Expired { signed: String, limit: String, now: String, allowance: String },
-    #[error("Signature not yet current: {signed} is still later than {limit} ({now} + 15 min.)")]
+    #[error(
+        "Signature not yet current: {signed} is still later than {limit} ({now} + 15 min.) \
+         Check the clocks of the client and the server."
+    )]
     NotYetCurrent { signed: String, limit: String, now: String },
 }

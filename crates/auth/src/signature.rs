@@ -3,17 +3,20 @@
 use std::borrow::Cow;
 use std::time::SystemTime;
 
+use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{HeaderName, HeaderValue};
 use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
 use ring::hmac;
 
 use crate::Refusal::{self, Incomplete};
 use crate::canonical::{canonical_request, sha256_hex};
-use crate::{SigningKey, form_pairs};
+use crate::form_pairs;
+use crate::signing_key::signing_key;
 
-const ALGORITHM: &str = "AWS4-HMAC-SHA256";
+pub(crate) const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 const WRONG_ALGORITHM: Refusal = Incomplete("the algorithm must be AWS4-HMAC-SHA256");
 const SKEW_SECONDS: i64 = 15 * 60;
 const LONGEST_EXPIRY_SECONDS: i64 = 7 * 24 * 60 * 60;
@@ -50,7 +53,7 @@ impl<'a> Signature<'a> {
     /// `None` if the request is not signed.
     pub fn parse(head: &'a Parts) -> Result<Option<Self>, Refusal> {
         let fields = match head.headers.get(AUTHORIZATION) {
-            Some(authorization) => Some(Fields::of_header(authorization, head.headers.get(DATE))?),
+            Some(authorization) => Some(Fields::of_header(authorization, &head.headers)?),
             None => Fields::of_query(head.uri.query().unwrap_or_default())?,
         };
         let Some(fields) = fields else { return Ok(None) };
@@ -86,12 +89,7 @@ impl<'a> Signature<'a> {
         self.credential.rsplit('/').nth(1).unwrap_or_default()
     }
 
-    /// Quick, unlike [`Self::verify`], so it can run while the secret is borrowed under a lock.
-    pub fn signing_key(&self, secret: &str) -> SigningKey {
-        SigningKey::of(secret, self.scope())
-    }
-
-    pub fn verify(&self, key: &SigningKey, body: &[u8], now: SystemTime) -> Result<(), Refusal> {
+    pub fn verify(&self, secret: &str, body: &[u8], now: SystemTime) -> Result<(), Refusal> {
         self.check_signed_headers()?;
         self.check_time(Timestamp::try_from(now).unwrap_or_default().as_second())?;
 
@@ -99,7 +97,8 @@ impl<'a> Signature<'a> {
         hex::decode_to_slice(&*self.signature, &mut claimed).map_err(|_| Refusal::Mismatch)?;
         let request = sha256_hex(&canonical_request(self.head, &self.signed_headers, body));
         let lines = [ALGORITHM.as_bytes(), self.date.as_bytes(), self.scope().as_bytes(), &request];
-        hmac::verify(&key.0, &lines.join(&b'\n'), &claimed).map_err(|_| Refusal::Mismatch)
+        let key = signing_key(secret, self.scope());
+        hmac::verify(&key, &lines.join(&b'\n'), &claimed).map_err(|_| Refusal::Mismatch)
     }
 
     fn scope(&self) -> &str {
@@ -158,12 +157,11 @@ impl<'a> Signature<'a> {
 }
 
 impl<'a> Fields<'a> {
-    fn of_header(header: &'a HeaderValue, date: Option<&'a HeaderValue>) -> Result<Self, Refusal> {
+    fn of_header(header: &'a HeaderValue, headers: &'a HeaderMap) -> Result<Self, Refusal> {
         let Some((ALGORITHM, list)) = header.to_str().ok().and_then(|it| it.split_once(' ')) else {
             return Err(WRONG_ALGORITHM);
         };
-        let date = date.and_then(|date| date.to_str().ok()).map(Cow::Borrowed);
-        let mut fields = Self { date, ..Self::default() };
+        let mut fields = Self { date: date_in(headers), ..Self::default() };
         for (name, value) in list.split(',').filter_map(|it| it.trim_ascii().split_once('=')) {
             match name {
                 "Credential" => fields.credential = Some(value.into()),
@@ -199,12 +197,22 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// As a signature has it. Without `X-Amz-Date`, it may be given in HTTP's own form.
+fn date_in(headers: &HeaderMap) -> Option<Cow<'_, str>> {
+    if let Some(date) = headers.get(DATE) {
+        return date.to_str().ok().map(Cow::Borrowed);
+    }
+    let date = headers.get(http::header::DATE)?.to_str().ok()?;
+    let time = DateTimeParser::new().parse_timestamp(date);
+    Some(time.map_or(date.into(), |it| format_date(it.as_second()).into()))
+}
+
 /// The day as a scope writes it, and the time in epoch seconds.
 fn parse_date(date: &str) -> Option<(&str, i64)> {
     let (day, _) = date.split_once('T').filter(|(day, time)| (day.len(), time.len()) == (8, 7))?;
     Some((day, date.parse::<Timestamp>().ok()?.as_second()))
 }
 
-fn format_date(second: i64) -> String {
+pub(crate) fn format_date(second: i64) -> String {
     Timestamp::from_second(second).unwrap_or_default().strftime("%Y%m%dT%H%M%SZ").to_string()
 }

@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 use ring::{digest, hmac};
 
-use crate::SigningKey;
+use crate::canonical::{sha256_hex, to_hex};
+use crate::signature::{ALGORITHM, format_date};
+use crate::signing_key::signing_key;
 
 #[derive(Clone)]
 pub struct Credentials {
@@ -42,9 +44,9 @@ pub struct Signer {
 impl Signer {
     pub fn new(credentials: &Credentials, to: Destination<'_>, now: Timestamp) -> Self {
         let Destination { host, region, service, content_type } = to;
-        let date = now.strftime("%Y%m%dT%H%M%SZ").to_string();
+        let date = format_date(now.as_second());
         let scope = format!("{}/{region}/{service}/aws4_request", &date[..8]);
-        let SigningKey(key) = SigningKey::of(&credentials.secret, &scope);
+        let key = signing_key(&credentials.secret, &scope);
         let (token, signed_headers) = match &credentials.session_token {
             None => (String::new(), "content-type;host;x-amz-date;x-amz-target"),
             Some(token) => (
@@ -59,9 +61,9 @@ impl Signer {
         );
         canonical_start.update(format!("POST\n/\n\n{headers}").as_bytes());
         let mut string_to_sign_start = hmac::Context::with_key(&key);
-        string_to_sign_start.update(format!("AWS4-HMAC-SHA256\n{date}\n{scope}\n").as_bytes());
+        string_to_sign_start.update(format!("{ALGORITHM}\n{date}\n{scope}\n").as_bytes());
         let authorization_start = format!(
-            "AWS4-HMAC-SHA256 Credential={}/{scope}, SignedHeaders={signed_headers}, Signature=",
+            "{ALGORITHM} Credential={}/{scope}, SignedHeaders={signed_headers}, Signature=",
             credentials.key_id
         );
         Self {
@@ -84,7 +86,7 @@ impl Signer {
     }
 
     pub fn authorization(&self, target: &str, body: &[u8]) -> String {
-        let body_hash = to_hex(digest::digest(&digest::SHA256, body));
+        let body_hash = sha256_hex(body);
         let mut canonical = self.canonical_start.clone();
         for part in [target.as_bytes(), b"\n\n", self.signed_headers.as_bytes(), b"\n", &body_hash]
         {
@@ -95,12 +97,6 @@ impl Signer {
         let signature = to_hex(string_to_sign.sign());
         [&self.authorization_start, str::from_utf8(&signature).expect("hex is ASCII")].concat()
     }
-}
-
-fn to_hex(hash: impl AsRef<[u8]>) -> [u8; 64] {
-    let mut digits = [0; 64];
-    hex::encode_to_slice(hash, &mut digits).expect("SHA-256 has 32 bytes");
-    digits
 }
 
 #[cfg(test)]

@@ -8,42 +8,32 @@ use ring::hmac::{self, HMAC_SHA256};
 
 const REMEMBERED: usize = 16;
 
-/// What [`Signature::verify`](crate::Signature::verify) needs of a secret.
-#[derive(Clone)]
-pub struct SigningKey(pub(crate) hmac::Key);
-
 struct Derived {
     secret: String,
     scope: String,
-    key: SigningKey,
+    key: hmac::Key,
 }
 
 thread_local! {
     static RECENT: RefCell<VecDeque<Derived>> = const { RefCell::new(VecDeque::new()) };
 }
 
-impl SigningKey {
-    /// `scope` is `date/region/service/aws4_request`.
-    pub(crate) fn of(secret: &str, scope: &str) -> Self {
-        RECENT.with_borrow_mut(|recent| {
-            if let Some(known) = recent.iter().find(|it| it.scope == scope && it.secret == secret) {
-                return known.key.clone();
-            }
-            let key = Self::derive(secret, scope);
-            recent.truncate(REMEMBERED - 1);
-            recent.push_front(Derived {
-                secret: secret.to_owned(),
-                scope: scope.to_owned(),
-                key: key.clone(),
-            });
-            key
-        })
-    }
+/// `scope` is `date/region/service/aws4_request`.
+pub(crate) fn signing_key(secret: &str, scope: &str) -> hmac::Key {
+    RECENT.with_borrow_mut(|recent| {
+        if let Some(known) = recent.iter().find(|it| it.scope == scope && it.secret == secret) {
+            return known.key.clone();
+        }
+        let key = derive(secret, scope);
+        recent.truncate(REMEMBERED - 1);
+        recent.push_front(Derived { secret: secret.into(), scope: scope.into(), key: key.clone() });
+        key
+    })
+}
 
-    fn derive(secret: &str, scope: &str) -> Self {
-        let root = hmac::Key::new(HMAC_SHA256, format!("AWS4{secret}").as_bytes());
-        Self(scope.split('/').fold(root, |key, part| {
-            hmac::Key::new(HMAC_SHA256, hmac::sign(&key, part.as_bytes()).as_ref())
-        }))
-    }
+fn derive(secret: &str, scope: &str) -> hmac::Key {
+    let root = hmac::Key::new(HMAC_SHA256, format!("AWS4{secret}").as_bytes());
+    scope.split('/').fold(root, |key, part| {
+        hmac::Key::new(HMAC_SHA256, hmac::sign(&key, part.as_bytes()).as_ref())
+    })
 }

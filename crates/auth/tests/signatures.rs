@@ -41,7 +41,7 @@ fn verify_with(secret: &str, request: &str, age_seconds: i64) -> Result<(), Refu
     let signature = Signature::parse(&head)?.unwrap();
     assert_eq!((signature.key_id(), signature.service()), ("test", "sqs"));
     let now = Duration::from_secs(SIGNED_AT.strict_add_signed(age_seconds));
-    signature.verify(&signature.signing_key(secret), body.as_bytes(), SystemTime::UNIX_EPOCH + now)
+    signature.verify(secret, body.as_bytes(), SystemTime::UNIX_EPOCH + now)
 }
 
 fn verify_changed(request: &str, old: &str, new: &str) -> Result<(), Refusal> {
@@ -98,7 +98,7 @@ fn a_signature_that_leaves_something_out_is_incomplete() {
         (IN_HEADER, "Credential=test/", "Credential="),
         (IN_HEADER, "/aws4_request", "/other"),
         (IN_HEADER, "Signature=", "Other="),
-        (IN_HEADER, "x-amz-date: ", "date: "),
+        (IN_HEADER, "x-amz-date: ", "x-other: "),
         (IN_HEADER, "20260101T000000Z", "2026-01-01T00:00:00Z"),
         (IN_HEADER, ";host", ""),
         (IN_HEADER, ";host", ";host;host"),
@@ -124,7 +124,7 @@ fn clocks_may_differ_by_fifteen_minutes() {
     assert_eq!(
         verify_with("secret", IN_HEADER, 901).unwrap_err().to_string(),
         "Signature expired: 20260101T000000Z is now earlier than 20260101T000001Z \
-         (20260101T001501Z - 15 min.)"
+         (20260101T001501Z - 15 min.) Check the clocks of the client and the server, and sign again."
     );
     assert!(matches!(verify_with("secret", IN_HEADER, -901), Err(Refusal::NotYetCurrent { .. })));
 }

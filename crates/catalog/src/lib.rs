@@ -12,6 +12,7 @@ mod placement;
 mod planner;
 mod queues;
 mod restore;
+mod tickets;
 
 mod proto {
     include!(concat!(env!("OUT_DIR"), "/ferryq.catalog.rs"));
@@ -76,6 +77,7 @@ impl Catalog {
             Kind::BeginRestore(begin) => self.begin_restore(begin, now),
             Kind::RestoreRecords(records) => self.restore_records(records),
             Kind::EndRestore(id_offset) => self.end_restore(id_offset),
+            Kind::EndTicket(expires) => self.end_ticket(expires),
         }
     }
 

@@ -7,6 +7,7 @@ mod client;
 mod credentials;
 mod endpoint;
 mod error;
+mod pool;
 mod tls;
 
 pub use client::{Api, Client};
@@ -14,4 +15,5 @@ pub use credentials::{CredentialSource, CredentialsError};
 pub use endpoint::Endpoint;
 pub use error::{Error, Refusal};
 pub use ferryq_auth::Credentials;
+pub use pool::Http;
 pub use tls::{Trust, TrustError};

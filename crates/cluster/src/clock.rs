@@ -2,6 +2,7 @@
 //!
 //! While any node runs, it follows monotonic clocks alone, and nodes keep up with the furthest.
 //! Wall clocks count only the time for which all were down, and only as far as a majority agrees.
+//! Since a lone node is its own majority, and nodes can share a clock, that has a limit too.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,6 +16,10 @@ use tokio::time::Instant;
 
 use crate::proto::{ClockGuess, ClockNote, beat};
 
+/// Ends every visibility timeout, and is short of the usual retention.
+const MOST_DOWNTIME: Millis = 12 * HOUR;
+const HOUR: Millis = 60 * 60 * 1000;
+
 pub(crate) struct Clock {
     started: Instant,
     /// Cluster time at `started`, which only rises.
@@ -23,17 +28,22 @@ pub(crate) struct Clock {
     /// Each node's guess, this one's included, moved back to `started`.
     guesses: Mutex<BTreeMap<NodeId, ClockGuess>>,
     node: NodeId,
+    /// How long this node was down, by its wall clock.
+    downtime: Millis,
 }
 
 impl Clock {
     pub(crate) fn new(node: NodeId, saved: ClockNote, timestamp: u64) -> Self {
-        let estimate = saved.now + timestamp.saturating_sub(saved.timestamp);
+        let is_new = saved == ClockNote::default();
+        let downtime = if is_new { 0 } else { timestamp.saturating_sub(saved.timestamp) };
+        let estimate = if is_new { timestamp } else { saved.now + downtime.min(MOST_DOWNTIME) };
         Self {
             started: Instant::now(),
             origin: AtomicU64::new(saved.now),
             settled: SetOnce::new(),
             guesses: Mutex::new([(node, ClockGuess { at_least: saved.now, estimate })].into()),
             node,
+            downtime,
         }
     }
 
@@ -81,6 +91,13 @@ impl Clock {
         guesses.sort_by_key(|guess| std::cmp::Reverse(guess.estimate));
         if let Some(agreed) = guesses.get(voters.len() / 2).filter(|_| !self.is_settled()) {
             self.settle_at(guesses.iter().map(|it| it.at_least).fold(agreed.estimate, u64::max));
+            if self.downtime > MOST_DOWNTIME {
+                tracing::warn!(
+                    "this node's clock says that it was down for {} hours; check the clock if it \
+                     was not. Messages and their delays have aged by at most 12",
+                    self.downtime / HOUR
+                );
+            }
         }
     }
 
@@ -118,6 +135,11 @@ mod tests {
         assert_eq!(restart(&[YEAR, 1_060_000]), Some(65_000));
         assert_eq!(restart(&[1_060_000, 0]), Some(5_000));
         assert_eq!(restart(&[0, YEAR, 1_060_000]), Some(65_000));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn clocks_that_are_all_wrong_count_for_twelve_hours_at_most() {
+        assert_eq!(restart(&[YEAR, YEAR, YEAR]), Some(5_000 + 43_200_000));
     }
 
     #[tokio::test(start_paused = true)]

@@ -9,7 +9,8 @@ use ferryq_raft::{GroupId, Role};
 use ferryq_service::Fault;
 use tokio::time::Instant;
 
-use crate::node::{Caller, Node};
+use crate::calls::Asker;
+use crate::node::Node;
 use crate::partition::HostedPartition;
 use crate::proto::{BrowsePartition, Readings, TakeReadings, call, reply};
 use crate::router::{MISUNDERSTOOD, PATIENCE};
@@ -34,15 +35,15 @@ impl Node {
         }
     }
 
-    pub(crate) async fn answer_browse(&self, call: BrowsePartition, caller: Caller) {
+    pub(crate) async fn answer_browse(&self, call: BrowsePartition, asker: Asker) {
         let Some(hosted) = self.partition(call.partition) else {
-            return caller.redirect(Role::Follower(None));
+            return asker.redirect(Role::Follower(None));
         };
         if !hosted.group.is_current() {
             hosted.group.want_leader();
-            return caller.redirect(hosted.group.role());
+            return asker.redirect(hosted.group.role());
         }
-        caller.room().await;
+        asker.room().await;
         let browse = call.browse.unwrap_or_default();
         let (mut browsed, end) = {
             let partition = &hosted.group.read().partition;
@@ -51,7 +52,7 @@ impl Node {
         if let Some(from) = fill_payloads(&hosted, &mut browsed.glimpses).await {
             browsed.rest = Some(Browse { from, until: browse.until.or(Some(end)), ..browse });
         }
-        caller.reply(reply::Kind::Browsed(browsed));
+        asker.reply(reply::Kind::Browsed(browsed));
     }
 
     /// A partition whose leader does not answer is left out.

@@ -5,6 +5,7 @@
 
 mod backend;
 mod backup;
+mod calls;
 mod catalog;
 mod clock;
 mod disks;

@@ -10,16 +10,11 @@ use ferryq_catalog::{EndMoveTask, MoveStatus, MoveTask, Partition, Queue, change
 use ferryq_queue::{Redrive, RedriveProgress, command, outcome};
 use ferryq_raft::GroupId;
 use ferryq_service::Fault;
-use ferryq_service::moved::route_to;
+use ferryq_service::moved::{NO_DESTINATION, NO_ORIGIN, NOT_ALLOWED, route_to};
 use tokio::time::{sleep, sleep_until};
 
 use crate::node::Node;
 use crate::router::MISUNDERSTOOD;
-
-/// Amazon's words for why a task failed.
-const NO_DESTINATION: &str = "AWS.SimpleQueueService.NonExistentQueue";
-const NO_ORIGIN: &str = "CouldNotDetermineMessageSource";
-const NOT_ALLOWED: &str = "AccessDenied";
 
 const MESSAGES_PER_STEP: u32 = 500;
 /// With a rate limit, so that messages trickle rather than burst.

@@ -1,20 +1,19 @@
-//! What a node in a cluster has running, and how it answers its peers.
+//! What a node in a cluster has running.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
-use bytes::Bytes;
 use ferryq_catalog::NodeState;
-use ferryq_raft::{Group, GroupId, Handler, Host, NodeId, Responder, Role, is_majority};
+use ferryq_raft::{Group, GroupId, Host, NodeId, Role, is_majority};
 use ferryq_service::now_millis;
 use foldhash::HashMap;
-use futures_util::future::{BoxFuture, join_all};
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use parking_lot::RwLock;
 use prost::Message;
-use tokio::sync::{Semaphore, SetOnce, oneshot, watch};
+use tokio::sync::{Semaphore, SetOnce, watch};
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
@@ -25,9 +24,8 @@ use crate::disks::{Disks, watch_own_disk};
 use crate::joining::{Seeds, least_size};
 use crate::ledger::Slots;
 use crate::partition::{HostedPartition, READ_AHEAD_BUFFERS};
-use crate::proto::{Beat, Call, CatalogReply, ClockNote, Nothing, Reply, call, reply};
+use crate::proto::ClockNote;
 use crate::reach::keep_catalog_in_reach;
-use crate::router::PATIENCE;
 use crate::steward::Steward;
 use crate::vitals::{Vitals, watch_vitals};
 use crate::{scaling, secrets, steward, warden};
@@ -69,39 +67,6 @@ pub(crate) struct Node {
     /// Receives outlive their callers, to give back what they took.
     pub(crate) receives: TaskTracker,
     was_refilled: AtomicBool,
-}
-
-/// Whoever waits for the reply to a call. Dropping it makes them try again.
-pub(crate) enum Caller {
-    Local(oneshot::Sender<reply::Kind>),
-    Peer(Responder),
-}
-
-impl Caller {
-    pub(crate) fn reply(self, reply: reply::Kind) {
-        match self {
-            Self::Local(caller) => drop(caller.send(reply)),
-            Self::Peer(peer) => peer.reply(Reply { kind: Some(reply) }.encode_to_vec().into()),
-        }
-    }
-
-    pub(crate) fn redirect(self, role: Role) {
-        let leader = if let Role::Follower(leader) = role { leader } else { None };
-        self.reply(reply::Kind::Redirect(leader.unwrap_or_default()));
-    }
-
-    pub(crate) async fn room(&self) {
-        if let Self::Peer(peer) = self {
-            peer.room().await;
-        }
-    }
-
-    pub(crate) fn is_gone(&self) -> bool {
-        match self {
-            Self::Local(caller) => caller.is_closed(),
-            Self::Peer(peer) => peer.is_closed(),
-        }
-    }
 }
 
 impl Node {
@@ -207,76 +172,6 @@ impl Node {
         }
     }
 
-    /// Answers a call from this node or from a peer.
-    pub(crate) fn serve(self: &Arc<Self>, call: call::Kind, caller: Caller) {
-        match call {
-            call::Kind::Submit(submit) => match self.partition(submit.partition) {
-                Some(partition) => partition.submit(submit, caller),
-                None => caller.redirect(Role::Follower(None)),
-            },
-            call::Kind::Withdraw(withdraw) => {
-                if let Some((partition, id)) = self.partition(withdraw.partition).zip(withdraw.id) {
-                    partition.withdraw(id);
-                }
-                caller.reply(reply::Kind::Done(Nothing {}));
-            }
-            call::Kind::ChangeCatalog(request) => self.spawn(|node| async move {
-                node.answer_for_catalog(caller, node.propose_change(*request).await);
-            }),
-            call::Kind::CatalogBarrier(_) => self.spawn(|node| async move {
-                node.answer_for_catalog(caller, node.catalog_barrier().await);
-            }),
-            call::Kind::Relay(relay) => self.spawn(|node| async move {
-                if let Some(reply) = node.call_peer(relay.node, relay.call).await {
-                    caller.reply(reply);
-                }
-            }),
-            call::Kind::AwaitCatalog(index) => self.spawn(|node| async move {
-                if timeout(PATIENCE, node.caught_up(index)).await.is_ok() {
-                    caller.reply(reply::Kind::Done(Nothing {}));
-                }
-            }),
-            call::Kind::Report(_) => caller.reply(reply::Kind::Report(self.report())),
-            call::Kind::Browse(call) => {
-                self.spawn(|node| async move { node.answer_browse(call, caller).await })
-            }
-            // In a task, since it may be about every partition, and the link must go on.
-            call::Kind::TakeReadings(call) => self.spawn(|node| async move {
-                caller.reply(reply::Kind::Readings(node.take_readings(call)));
-            }),
-            call::Kind::Freeze(freeze) => self.spawn(|node| async move {
-                caller.reply(reply::Kind::Frozen(node.freeze(freeze).await));
-            }),
-            call::Kind::ReadFrozen(read) => self.spawn(|node| async move {
-                caller.reply(reply::Kind::Piece(
-                    node.freezer.read(read).await.unwrap_or_default().into(),
-                ));
-            }),
-            call::Kind::KeepFrozen(backup) => {
-                self.freezer.keep(backup);
-                caller.reply(reply::Kind::Done(Nothing {}));
-            }
-            call::Kind::Thaw(backup) => {
-                self.freezer.thaw(backup);
-                caller.reply(reply::Kind::Done(Nothing {}));
-            }
-        }
-    }
-
-    fn spawn<F>(self: &Arc<Self>, work: impl FnOnce(Arc<Self>) -> F)
-    where
-        F: Future<Output = ()> + Send + 'static,
-    {
-        tokio::spawn(work(self.clone()));
-    }
-
-    fn answer_for_catalog(&self, caller: Caller, reply: Option<CatalogReply>) {
-        match reply {
-            Some(reply) => caller.reply(reply::Kind::Catalog(reply)),
-            None => caller.redirect(self.catalog_group.role()),
-        }
-    }
-
     /// Makes no link, and so casts no vote, until a majority has checked this node's log.
     async fn meet_peers(self: Arc<Self>, listed: usize) {
         let peers = self.host.peers();
@@ -300,46 +195,5 @@ impl Node {
             self.save_clock().await;
             tokio::time::sleep(SAVE_CLOCK_EVERY).await;
         }
-    }
-}
-
-impl Handler for Node {
-    fn beat(&self) -> Bytes {
-        let (disk, links) = (Some(self.disks.of(self.id)), self.host.peers().connected());
-        let (load_percent, is_stopping) =
-            self.vitals.read(self.id, |own| (own.load_percent, own.is_stopping));
-        let beat = Beat {
-            clock: Some(self.clock.tell()),
-            disk,
-            links,
-            catalog_below: self.catalog_group.applied_below(),
-            load_percent,
-            is_stopping,
-            timestamp: now_millis(),
-        };
-        beat.encode_to_vec().into()
-    }
-
-    fn heard(&self, node: NodeId, beat: Bytes) {
-        if let Ok(beat @ Beat { clock: Some(clock), .. }) = Beat::decode(beat) {
-            self.clock.hear(node, clock);
-            self.disks.set(node, beat.disk.unwrap_or_default());
-            self.peers_catalog_below.fetch_max(beat.catalog_below, Ordering::Relaxed);
-            self.vitals.hear(node, beat);
-        }
-    }
-
-    fn has_majority(&self) -> bool {
-        Node::has_majority(self)
-    }
-
-    fn call(self: Arc<Self>, request: Bytes, responder: Responder) {
-        if let Ok(Call { kind: Some(call) }) = Call::decode(request) {
-            self.serve(call, Caller::Peer(responder));
-        }
-    }
-
-    fn answer(self: Arc<Self>, request: Bytes) -> BoxFuture<'static, Bytes> {
-        Box::pin(async move { self.answer_for_recovery(request).await.into() })
     }
 }

@@ -6,14 +6,16 @@ use std::time::Duration;
 use ferryq_queue::{Command, Refusal, command, outcome};
 use ferryq_raft::{GroupId, NodeId, Role};
 use ferryq_service::Fault;
+use futures_util::future::join_all;
 use prost::Message;
 use rand::seq::IndexedRandom;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use crate::calls::Asker;
 use crate::catalog::CATALOG;
 use crate::ledger::Slot;
-use crate::node::{Caller, Node};
+use crate::node::Node;
 use crate::proto::{Call, PartitionRequest, Relay, Reply, RequestId, Submit, call, reply};
 
 /// How long a request is held for an election. Clients wait for much longer.
@@ -104,8 +106,8 @@ impl Node {
         call: &call::Kind,
     ) -> Option<reply::Kind> {
         if node == self.id {
-            let (caller, reply) = oneshot::channel();
-            self.serve(call.clone(), Caller::Local(caller));
+            let (asker, reply) = oneshot::channel();
+            self.serve(call.clone(), Asker::Local(asker));
             return reply.await.ok();
         }
         // The same bytes as a `Call` that holds it, without cloning it into one.
@@ -150,6 +152,19 @@ impl Node {
         let mut nodes = self.replicas_of(group)?;
         nodes.retain(|&node| self.can_reach(node));
         Ok(nodes.choose(&mut rand::rng()).copied().unwrap_or(self.id))
+    }
+
+    /// The replies of those nodes that give one within `limit`.
+    pub(crate) async fn ask_everyone(
+        self: &Arc<Self>,
+        call: call::Kind,
+        limit: Duration,
+    ) -> Vec<(NodeId, reply::Kind)> {
+        let nodes = self.catalog().node_ids();
+        let call = &call;
+        let ask =
+            |node| async move { Some((node, timeout(limit, self.call(node, call)).await.ok()??)) };
+        join_all(nodes.into_iter().map(ask)).await.into_iter().flatten().collect()
     }
 }
 

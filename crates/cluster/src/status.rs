@@ -3,10 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferryq_raft::{DiskSpace, NodeId};
+use ferryq_raft::DiskSpace;
 use ferryq_service::operations::{ClusterView, Lead, NodeView};
-use futures_util::future::join_all;
-use tokio::time::timeout;
 
 use crate::node::Node;
 use crate::proto::{Led, Nothing, Report, call, reply};
@@ -56,18 +54,5 @@ impl Node {
             }
         }
         view
-    }
-
-    /// The replies of those nodes that give one within `limit`.
-    pub(crate) async fn ask_everyone(
-        self: &Arc<Self>,
-        call: call::Kind,
-        limit: Duration,
-    ) -> Vec<(NodeId, reply::Kind)> {
-        let nodes = self.catalog().node_ids();
-        let call = &call;
-        let ask =
-            |node| async move { Some((node, timeout(limit, self.call(node, call)).await.ok()??)) };
-        join_all(nodes.into_iter().map(ask)).await.into_iter().flatten().collect()
     }
 }

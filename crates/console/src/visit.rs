@@ -15,7 +15,7 @@ pub struct Visit<'a> {
     pub(crate) service: &'a Service,
     pub(crate) head: &'a Parts,
     pub(crate) origin: Origin,
-    visitor: Option<Visitor>,
+    pub(crate) visitor: Option<Visitor>,
 }
 
 /// What a page has to work with.
@@ -74,7 +74,7 @@ impl<'a> Visit<'a> {
         }
         let form = Form::parse(if is_post { body } else { &[] })?;
         let visitor = match (uri.path(), &self.visitor) {
-            (sign_in::OUT, _) if is_post => return Ok(sign_in::out(self)),
+            (sign_in::OUT, _) if is_post => return Ok(sign_in::out(self).await),
             (sign_in::IN, _) if is_post => return Ok(sign_in::submit(self, &form).await),
             (_, None) => return Ok(sign_in::ask(self)),
             (_, Some(visitor)) => visitor,

@@ -4,7 +4,10 @@ use std::io::Write;
 
 use rand::distr::{Alphanumeric, SampleString};
 
+use crate::commands::output;
+
 pub(crate) fn print() -> anyhow::Result<()> {
+    output::make_private()?;
     let random = |length| Alphanumeric.sample_string(&mut rand::rng(), length);
     let mut out = std::io::stdout().lock();
     writeln!(out, "FERRYQ_CLUSTER_SECRET={}", random(43))?;

@@ -44,7 +44,9 @@ impl<L: Listener> Node<L> {
         closing.cancel();
         // In a restart all nodes go at once, and a removed node has nothing to hand over.
         cluster.hand_over(if ending == Ending::Stopped { HAND_OVER } else { Duration::ZERO }).await;
-        drop(timeout(FINISH_REQUESTS, gateway).await);
+        if timeout(FINISH_REQUESTS, gateway).await.is_err() {
+            tracing::warn!("stopping with requests unanswered");
+        }
         cluster.finish(GIVE_BACK).await;
         Ok(ending)
     }

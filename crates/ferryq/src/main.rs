@@ -3,6 +3,7 @@
 mod commands;
 mod config;
 mod damage;
+mod descriptors;
 mod fault_dir;
 mod keygen;
 mod kms;
@@ -49,8 +50,6 @@ enum Command {
     Migrate(commands::migrate::Command),
     /// Run a Lambda handler, or call a URL, for the messages of a queue
     Trigger(Box<commands::trigger::Command>),
-    #[command(hide = true)]
-    RunUntilOrphaned { command: Vec<std::ffi::OsString> },
     /// Create and list the accounts of a running cluster
     Account(commands::account::Command),
     /// Manage the encryption keys of a running cluster
@@ -89,7 +88,6 @@ fn run() -> anyhow::Result<()> {
         Command::Messages(command) => command.run(),
         Command::Migrate(command) => command.run(),
         Command::Trigger(command) => command.run(),
-        Command::RunUntilOrphaned { command } => commands::trigger::run_until_orphaned(&command),
         Command::Account(command) => command.run(),
         Command::Key(command) => command.run(),
         Command::Cluster(command) => command.run(),

@@ -7,26 +7,22 @@ use anyhow::{Context, bail};
 use ferryq::{Ending, Node};
 use ferryq_cluster::PeerConfig;
 use ferryq_raft::{Directory, Host, HostConfig, OpenError, damaged};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::runtime::Builder;
 
 use crate::config::Config;
-use crate::damage;
 use crate::restart::Restart;
 use crate::signals::StopSignals;
+use crate::{damage, descriptors};
 
 const BACKLOG: u32 = 4096;
 
 pub(crate) fn run(config: Config) -> anyhow::Result<()> {
-    // Every long poll is a connection, and the usual soft limit is 1,024.
-    let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap_or_default();
-
+    let max_connections = descriptors::claim_for_clients()?;
     let runtime =
         Builder::new_multi_thread().worker_threads(config.threads).enable_all().build()?;
     let restart = Restart::prepare();
-    let ending = runtime.block_on(serve(config));
+    let ending = runtime.block_on(serve(config, max_connections));
     // Its tasks end with the process. Waiting for them could mean waiting for a hung disk.
     std::mem::forget(runtime);
     match ending? {
@@ -35,7 +31,7 @@ pub(crate) fn run(config: Config) -> anyhow::Result<()> {
     }
 }
 
-async fn serve(config: Config) -> anyhow::Result<Ending> {
+async fn serve(config: Config, max_connections: usize) -> anyhow::Result<Ending> {
     let mut stop = StopSignals::catch()?;
     let kms = config.kms.client(&config.region)?;
     // First, as a second process on the directory most likely wants the same ports too.
@@ -65,9 +61,6 @@ async fn serve(config: Config) -> anyhow::Result<Ending> {
         );
     }
 
-    // Clients must not use up the descriptors: a store that cannot open a file stops the node.
-    let max_connections =
-        getrlimit(Resource::Nofile).current.map_or(usize::MAX, |it| it as usize / 4 * 3);
     let (account_id, root_key) = (config.account_id, config.root_key);
     let node = Node {
         cluster: ferryq_cluster::Config {

@@ -11,6 +11,7 @@ mod keyless;
 mod listener;
 mod metered;
 mod metrics;
+mod places;
 mod request;
 mod response;
 mod server;

@@ -13,14 +13,14 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::budget::Budget;
 use crate::handler::{Connection, Gateway};
 use crate::metered::Metered;
 use crate::metrics::RequestMeters;
+use crate::places::Places;
 use crate::strangers::{Standing, Strangers};
 use crate::{Accepted, Config, Listener};
 
@@ -33,8 +33,6 @@ const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HEAD_BYTES: usize = 80 << 10;
 /// Bounds what a connection holds outside the budget for bodies.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
-/// Keeps a client that has stalled from holding up the exit.
-const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 const ACCEPT_RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// Few, or a flood would fill the run queue, and every step of a good request would wait behind it.
 const ACCEPTS_PER_TURN: u64 = 8;
@@ -43,15 +41,15 @@ const TLS_READ_BYTES: usize = 16 << 10;
 /// The first byte of a TLS handshake, and of no HTTP method.
 const TLS_HANDSHAKE: u8 = 22;
 
-/// Serves until `stop` is cancelled. It then closes idle connections, gives requests in progress
-/// up to three seconds to finish, and returns.
+/// Serves until `stop` is cancelled. It then closes idle connections, and returns once the requests
+/// in progress have finished.
 pub async fn serve<L: Listener>(
     listener: L,
     service: Arc<Service>,
     config: Config,
     stop: CancellationToken,
 ) {
-    let places = Arc::new(Semaphore::new(config.max_connections.min(Semaphore::MAX_PERMITS)));
+    let mut places = Places::new(config.max_connections);
     let meters = RequestMeters::new().expect("the meters have valid names");
     let gateway = Arc::new(Gateway { service, config, budget: Budget::default(), meters });
     if let Some(tls) = gateway.config.tls.clone() {
@@ -59,9 +57,9 @@ pub async fn serve<L: Listener>(
             stop.clone().run_until_cancelled_owned(async move { tls.follow_files().await }),
         );
     }
-    let strangers = Arc::default();
+    let strangers = Arc::<Strangers>::default();
     let connections = GracefulShutdown::new();
-    let next = async || (accept(&listener).await, find_place(&places, &strangers).await);
+    let mut next = async || (accept(&listener).await, places.take(&strangers).await);
     let mut accepts = 0;
     while let Some((accepted, place)) = stop.run_until_cancelled(next()).await {
         let standing = Arc::new(strangers.admit());
@@ -80,9 +78,7 @@ pub async fn serve<L: Listener>(
         }
     }
     drop(listener);
-    if timeout(SHUTDOWN_TIMEOUT, connections.shutdown()).await.is_err() {
-        tracing::warn!("stopping with requests unanswered");
-    }
+    connections.shutdown().await;
 }
 
 /// Outlasts errors, since running out of file descriptors passes once connections close.
@@ -98,21 +94,6 @@ async fn accept<L: Listener>(listener: &L) -> Accepted<L::Socket> {
                 }
                 sleep(ACCEPT_RETRY_PAUSE).await;
             }
-        }
-    }
-}
-
-/// Takes a stranger's place if there is no other. Meanwhile further clients wait in the backlog.
-async fn find_place(places: &Arc<Semaphore>, strangers: &Strangers) -> OwnedSemaphorePermit {
-    while !strangers.make_room() {
-        sleep(ACCEPT_RETRY_PAUSE).await;
-    }
-    loop {
-        if places.available_permits() == 0 {
-            strangers.close_one();
-        }
-        if let Ok(Ok(place)) = timeout(ACCEPT_RETRY_PAUSE, places.clone().acquire_owned()).await {
-            return place;
         }
     }
 }

@@ -1,9 +1,7 @@
 //! What an operator can do to single messages, which needs no receipt.
 
-use crate::{Partition, SendBack, Verdict};
-
-/// Marks an outbox item as redriven. No move task gets this far, so none counts it.
-const NO_TASK: u64 = u64::MAX;
+use crate::outgoing::Cause;
+use crate::{Done, Partition, SendBack, Verdict, Verdicts, outcome};
 
 impl Partition {
     pub(crate) fn discard(&mut self, sequence: u64) -> Verdict {
@@ -14,7 +12,13 @@ impl Partition {
         Verdict::Applied
     }
 
-    pub(crate) fn send_back(&mut self, sequence: u64, routes: &SendBack) -> Verdict {
+    pub(crate) fn send_back(&mut self, chosen: &SendBack) -> outcome::Kind {
+        let verdicts = chosen.sequences.iter().map(|&it| self.send_one_back(it, chosen).into());
+        let verdicts = verdicts.collect();
+        outcome::Kind::Verdicts(Verdicts { verdicts, outbox_through: self.last_outbox_serial })
+    }
+
+    fn send_one_back(&mut self, sequence: u64, routes: &SendBack) -> Verdict {
         if !self.is_queued(sequence) {
             return Verdict::Gone;
         }
@@ -28,7 +32,7 @@ impl Partition {
             return Verdict::NoRoute;
         };
         let target = route.partition_for(self.messages.group(sequence), sequence);
-        self.move_to_outbox(sequence, target, NO_TASK);
+        self.move_to_outbox(sequence, target, Some(Cause::Chosen(Done {})));
         Verdict::Applied
     }
 

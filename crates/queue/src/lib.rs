@@ -126,9 +126,7 @@ impl Partition {
             Kind::Settle(settle) => self.settle(settle),
             Kind::Redrive(redrive) => outcome::Kind::RedriveProgress(self.redrive(*redrive)),
             Kind::Discard(Discard { sequences }) => verdicts(sequences, |it| self.discard(it)),
-            Kind::SendBack(send) => {
-                verdicts(send.sequences.clone(), |it| self.send_back(it, &send))
-            }
+            Kind::SendBack(chosen) => self.send_back(&chosen),
             Kind::Publish(publish) => self.publish(publish),
             Kind::Hold(hold) => self.hold(hold),
             Kind::Restore(restore) => self.restore_saved(*restore),
@@ -224,7 +222,7 @@ fn millis(seconds: u32) -> Millis {
 
 fn verdicts<T>(items: Vec<T>, judge: impl FnMut(T) -> Verdict) -> outcome::Kind {
     let verdicts = items.into_iter().map(judge).map(i32::from).collect();
-    outcome::Kind::Verdicts(Verdicts { verdicts })
+    outcome::Kind::Verdicts(Verdicts { verdicts, outbox_through: 0 })
 }
 
 const DONE: outcome::Kind = outcome::Kind::Done(Done {});

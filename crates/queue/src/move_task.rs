@@ -2,6 +2,7 @@
 //!
 //! The position and the rate are replicated, so whichever node drives the task next keeps both.
 
+use crate::outgoing::Cause;
 use crate::{MoveTask, Partition, Redrive, RedriveProgress};
 
 /// Bounds the work of a step that finds only messages which it must leave.
@@ -51,7 +52,7 @@ impl Partition {
     }
 
     pub(crate) fn note_settled(&mut self, task: u64, given_back: bool) {
-        if task != 0 && task == self.move_task.task {
+        if task == self.move_task.task {
             self.move_task.on_their_way -= 1;
             self.move_task.moved += u64::from(!given_back);
             self.move_task.lost_target |= given_back;
@@ -83,7 +84,8 @@ impl Partition {
                 let Some(route) = step.destination.as_ref().or(step.origins.get(&origin)) else {
                     return Some(origin);
                 };
-                self.move_to_outbox(sequence, route.partition_for(group, sequence), step.task);
+                let target = route.partition_for(group, sequence);
+                self.move_to_outbox(sequence, target, Some(Cause::MoveTask(step.task)));
                 self.move_task.on_their_way += 1;
                 room -= 1;
             }

@@ -4,14 +4,15 @@
 //! A mover offers the items to their target in order of serial, and the target skips the serials
 //! that it has taken. Only then is an item settled.
 
+use crate::outgoing::Cause;
 use crate::{Accept, Arrival, DONE, History, Outgoing, Partition, Refusal, Settle, outcome};
 
 /// What a mover offers, less the payload and origin that it fills in.
 #[derive(Debug)]
 pub struct OutboxItem {
     pub sequence: u64,
-    /// As in [`Outgoing`].
-    pub task: u64,
+    /// `None` for a dead letter.
+    pub cause: Option<Cause>,
     pub arrival: Arrival,
 }
 
@@ -36,10 +37,10 @@ impl Partition {
     pub fn outbox(&self, target: u64) -> impl Iterator<Item = OutboxItem> {
         self.outbox.range((target, 0)..=(target, u64::MAX)).map(|(&(_, serial), &sequence)| {
             let history = self.messages.history(sequence).expect("an item has a history");
-            let task = history.outgoing.unwrap_or_default().task;
+            let cause = history.outgoing.expect("an item is outgoing").cause;
             let mut arrival =
                 Arrival { serial, group: self.messages.group(sequence), ..Arrival::default() };
-            if task == 0 {
+            if cause.is_none() {
                 arrival.receive_count = history.receive_count;
                 arrival.first_received_timestamp = history.first_received_timestamp;
                 // A FIFO message's retention starts again.
@@ -47,7 +48,7 @@ impl Partition {
                     history.retained_from.unwrap_or(self.messages.sent_at(sequence));
                 arrival.retained_from = Some(retained_from).filter(|_| !self.is_fifo());
             }
-            OutboxItem { sequence, task, arrival }
+            OutboxItem { sequence, cause, arrival }
         })
     }
 
@@ -62,14 +63,19 @@ impl Partition {
         }
         let target =
             dead_letter.route.as_ref()?.partition_for(self.messages.group(sequence), sequence);
-        Some(self.move_to_outbox(sequence, target, 0))
+        Some(self.move_to_outbox(sequence, target, None))
     }
 
-    pub(crate) fn move_to_outbox(&mut self, sequence: u64, target: u64, task: u64) -> u64 {
+    pub(crate) fn move_to_outbox(
+        &mut self,
+        sequence: u64,
+        target: u64,
+        cause: Option<Cause>,
+    ) -> u64 {
         self.leave(sequence);
         self.last_outbox_serial += 1;
         let serial = self.last_outbox_serial;
-        self.messages.history_mut(sequence).outgoing = Some(Outgoing { serial, target, task });
+        self.messages.history_mut(sequence).outgoing = Some(Outgoing { serial, target, cause });
         self.outbox.insert((target, serial), sequence);
         serial
     }
@@ -103,8 +109,12 @@ impl Partition {
         let settled = self.outbox.extract_if((target, 0)..=(target, through_serial), |_, _| true);
         for (_, sequence) in settled.collect::<Vec<_>>() {
             let outgoing = self.messages.history_mut(sequence).outgoing.take();
-            self.note_settled(outgoing.expect("an item is outgoing").task, give_back);
-            if give_back {
+            let cause = outgoing.expect("an item is outgoing").cause;
+            if let Some(Cause::MoveTask(task)) = cause {
+                self.note_settled(task, give_back);
+            }
+            // Nobody receives from a topic, so a copy goes with the queue that it was for.
+            if give_back && !matches!(cause, Some(Cause::Published(_))) {
                 self.enter(sequence);
             } else {
                 self.messages.remove(sequence);

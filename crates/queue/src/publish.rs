@@ -1,6 +1,7 @@
 //! A FIFO topic's partition. It only numbers and deduplicates, and its outbox does the rest: each
 //! queue gets each message once, and all get them in the same order.
 
+use crate::outgoing::Cause;
 use crate::{
     Copies, History, Partition, Publication, Publish, Sequenced, SequencedMessage, outcome,
 };
@@ -17,14 +18,13 @@ impl Partition {
         if let Some(original) = self.original_of(key, group) {
             return original;
         }
-        // Never 0, which marks a dead letter in the outbox.
         self.next_sequence += 1;
         let published = SequencedMessage { sequence: self.next_sequence, message_id };
         self.remember_sent(key, group, published);
         for Copies { payload, targets } in copies {
             for target in targets {
                 let copy = self.add(payload.clone(), group, History::default());
-                self.move_to_outbox(copy, target, published.sequence);
+                self.move_to_outbox(copy, target, Some(Cause::Published(published.sequence)));
             }
         }
         published

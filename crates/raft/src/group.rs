@@ -11,12 +11,12 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::{
     Config, EntryPayload, Instant, LogIdOptionExt, Raft, ReadPolicy, ServerState, SnapshotPolicy,
 };
-use parking_lot::{MappedRwLockReadGuard, RwLockReadGuard};
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLockReadGuard};
 use tokio::sync::futures::Notified;
 use tokio_util::sync::CancellationToken;
 
 use crate::checkpoint::purge;
-use crate::codec::{Data, Entry, Membership, Types};
+use crate::codec::{Data, Entry, Membership, Types, Vote};
 use crate::log::{GroupLog, LogStorage, Write};
 use crate::net::Network;
 use crate::sleep::Sleep;
@@ -88,6 +88,8 @@ pub(crate) struct Replica {
     pub(crate) removed: CancellationToken,
     pub(crate) sleep: Arc<Sleep>,
     pub(crate) may_sleep: bool,
+    /// The vote under which it last began to hand over. A successor need not wait for its lease.
+    pub(crate) given_up: Mutex<Option<Vote>>,
 }
 
 impl Replica {
@@ -153,18 +155,14 @@ impl Host {
         network.follow_progress_of(&raft);
         raft.run();
         let (id, removed) = (config.replica, CancellationToken::new());
-        let may_sleep = !config.followers_serve_reads;
-        let replica = Arc::new(Replica { id, raft, log, state, removed, sleep, may_sleep });
+        let (may_sleep, given_up) = (!config.followers_serve_reads, Mutex::default());
+        let replica =
+            Arc::new(Replica { id, raft, log, state, removed, sleep, may_sleep, given_up });
         self.register(replica.clone());
         if stored.is_none() || !may_sleep {
             replica.wake(self);
         }
-
-        let group = Group { replica, host: self.clone(), machine: PhantomData };
-        if group.replica.raft.voter_ids().eq([config.replica]) {
-            group.campaign().await;
-        }
-        group
+        Group { replica, host: self.clone(), machine: PhantomData }
     }
 }
 
@@ -197,6 +195,7 @@ impl<M: Machine> Group<M> {
         };
         state == ServerState::Leader
             && applied_leader == Some(vote.leader_id)
+            && *replica.given_up.lock() != Some(vote)
             && (replica.has_lease(Duration::ZERO)
                 || replica.sleeps_in_charge(&self.host, &vote, &replica.voting_nodes()))
     }
@@ -310,7 +309,7 @@ impl<M: Machine> Group<M> {
         let (host, state) = (&self.host, &self.replica.state);
         self.replica.removed.cancel();
         host.unregister(state.group);
-        self.replica.raft.shutdown().await.or_fatal("a Raft group failed");
+        self.replica.raft.try_shutdown().await.or_fatal("a Raft group failed");
         host.log.writer.write(Write::remove_replica(state.group)).await;
         host.checkpoints.remove(state).await;
     }

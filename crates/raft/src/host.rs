@@ -38,10 +38,11 @@ pub enum OpenError {
     )]
     InUse(PathBuf),
     #[error(
-        "cannot use the data directory {0}: {1}\n  Choose a --data-dir that this user may write to."
+        "cannot use the data directory {0}: {1}\n  Give it and all its files to the user that \
+         runs ferryq, as with `chown -R`, or choose another --data-dir."
     )]
     Unusable(PathBuf, io::Error),
-    #[error("cannot open the data in {0}: {1}\n  Fix the cause and start this node again.")]
+    #[error("cannot open the data in {0}: {1}\n  {next}", next = crate::stop::next_step(.1))]
     Unreadable(PathBuf, String),
     #[error("{0}")]
     Damaged(String),

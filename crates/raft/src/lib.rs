@@ -42,10 +42,10 @@ pub use membership::{Convergence, Members, Progress, is_majority};
 pub use net::{
     Acquaintance, Handler, NetConfig, Peers, Responder, Socket, Transport, Unreachable, ask_node,
 };
-pub use recovery::Holding;
+pub use proto::Holding;
 pub use space::Space;
 use stop::OrFatal;
-pub use stop::{Stop, damaged, exit, fatal, on_stop};
+pub use stop::{RAISE_FILE_LIMIT, Stop, damaged, exit, fatal, on_stop};
 
 /// Random, and taken anew whenever a node starts with an empty directory.
 pub type NodeId = u64;

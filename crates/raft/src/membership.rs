@@ -148,8 +148,7 @@ impl<M: Machine> Group<M> {
             self.replica.raft.server_metrics().borrow_watched().membership_config.clone();
         let successor = membership.voter_ids().find(|it| membership.get_node(it) == Some(&node));
         if let Some(successor) = successor {
-            self.replica.wake(&self.host);
-            self.replica.raft.trigger().transfer_leader(successor).await.unwrap_or_default();
+            self.transfer_to(successor).await;
         }
     }
 
@@ -166,7 +165,6 @@ impl<M: Machine> Group<M> {
         if self.role() != Role::Leader {
             return;
         }
-        self.replica.wake(&self.host);
         let metrics = raft.metrics().borrow_watched().clone();
         let membership = metrics.membership_config.membership();
         let is_reachable = |replica: ReplicaId| {
@@ -177,12 +175,21 @@ impl<M: Machine> Group<M> {
         // Ties are broken by chance, so that one node does not inherit every group.
         let best = candidates.max_by_key(|&(_, matched)| (*matched, rand::random::<u8>()));
         if let Some((&successor, _)) = best
-            && raft.trigger().transfer_leader(successor).await.is_ok()
+            && self.transfer_to(successor).await
         {
             let has_successor = |it: &openraft::RaftMetrics<_>| {
                 it.current_leader.is_some_and(|leader| leader != self.replica.id)
             };
             drop(raft.wait(None).metrics(has_successor, "a successor").await);
         }
+    }
+
+    /// Whether the transfer has begun.
+    async fn transfer_to(&self, successor: ReplicaId) -> bool {
+        let replica = &self.replica;
+        // No heartbeat is sent during a transfer. A voter that woke without one would stand at once.
+        replica.rouse(&self.host).await;
+        *replica.given_up.lock() = Some(replica.raft.server_metrics().borrow_watched().vote);
+        replica.raft.trigger().transfer_leader(successor).await.is_ok()
     }
 }

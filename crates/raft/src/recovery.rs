@@ -8,31 +8,22 @@ use openraft::raft::AppendEntriesRequest;
 use openraft::{EntryPayload, LogIdOptionExt};
 
 use crate::codec::{Data, Entry, Membership};
-use crate::{Group, Machine, Members, ReplicaId, proto};
+use crate::proto::{Holding, Voters};
+use crate::{Group, Machine, Members, is_majority, proto};
 
 /// Puts the new entries past any term that a survivor is about to reach.
 const TERM_GAP: u64 = 1000;
 const WAIT_TO_LEAD: Duration = Duration::from_secs(10);
 
-/// What one replica has of its group.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Holding {
-    pub replica: ReplicaId,
-    pub term: u64,
-    /// The term, leader and index of its last entry, which order logs as an election does.
-    pub last: Option<[u64; 3]>,
-    /// Two sets while a change is under way.
-    pub voters: Vec<Vec<ReplicaId>>,
-}
-
 impl Holding {
     /// Whether `survivors`, among which it is, would elect it.
     pub fn can_win_among<'a>(&self, survivors: impl Iterator<Item = &'a Self> + Clone) -> bool {
-        let has_majority = |voters: &Vec<ReplicaId>| {
-            let votes = survivors.clone().filter(|it| voters.contains(&it.replica));
-            2 * votes.filter(|it| it.last <= self.last).count() > voters.len()
+        let has_majority = |voters: &Voters| {
+            let would_grant =
+                |voter| survivors.clone().any(|it| it.replica == voter && it.last <= self.last);
+            is_majority(voters.replicas.iter().copied(), would_grant)
         };
-        self.voters.iter().flatten().any(|&it| it == self.replica)
+        self.voters.iter().any(|it| it.replicas.contains(&self.replica))
             && self.voters.iter().all(has_majority)
     }
 }
@@ -41,12 +32,13 @@ impl<M: Machine> Group<M> {
     pub fn holding(&self) -> Holding {
         let membership =
             self.replica.raft.server_metrics().borrow_watched().membership_config.clone();
-        let voters = membership.get_joint_config().iter().map(|it| it.iter().copied().collect());
+        let voters = membership.get_joint_config().iter();
+        let voters = voters.map(|it| Voters { replicas: it.iter().copied().collect() });
         let marks = self.replica.log.marks();
         Holding {
             replica: self.replica.id,
             term: marks.vote.map_or(0, |vote| vote.leader_id.term),
-            last: marks.last.map(|id| [id.leader_id.term, id.leader_id.node_id, id.index]),
+            last: marks.last.map(Into::into),
             voters: voters.collect(),
         }
     }

@@ -72,8 +72,11 @@ impl StateMachine {
     fn apply_entry(&self, entry: Entry) -> Option<AnyReply> {
         let size = entry_size(&entry) as u64;
         let mut current = self.state.current.write();
-        current.unsaved_bytes += size;
-        self.checkpoints.pressure.add(size);
+        // openraft goes on applying for a moment after a group is removed.
+        if current.area.is_some() {
+            current.unsaved_bytes += size;
+            self.checkpoints.pressure.add(size);
+        }
         self.checkpoints.log_writer.meters.applied_entries.inc();
         current.applied.last_log_id = Some(entry.log_id);
         let reply = match entry.payload {
@@ -126,11 +129,15 @@ impl RaftStateMachine<Types> for StateMachine {
     }
 
     async fn try_create_snapshot_builder(&mut self, force: bool) -> Option<SnapshotBuilder> {
-        Some(SnapshotBuilder { of: self.clone(), checkpoint_first: force })
+        if force {
+            return Some(self.get_snapshot_builder().await);
+        }
+        // Read now: later, it could be a snapshot that is being installed and is not yet durable.
+        Some(SnapshotBuilder::Latest(self.get_current_snapshot().await.ok()?))
     }
 
     async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
-        SnapshotBuilder { of: self.clone(), checkpoint_first: true }
+        SnapshotBuilder::New(self.clone())
     }
 
     async fn install_snapshot(&mut self, applied: &Applied, data: SnapshotData) -> io::Result<()> {
@@ -146,19 +153,22 @@ impl RaftStateMachine<Types> for StateMachine {
 }
 
 /// A snapshot is just the latest checkpoint, and those are taken for all groups together.
-pub(crate) struct SnapshotBuilder {
-    of: StateMachine,
-    checkpoint_first: bool,
+pub(crate) enum SnapshotBuilder {
+    Latest(Option<Snapshot>),
+    New(StateMachine),
 }
 
 impl RaftSnapshotBuilder<Types> for SnapshotBuilder {
     type SnapshotData = SnapshotData;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
-        if self.checkpoint_first {
-            self.of.checkpoints.save(vec![self.of.state.clone()]).await;
-        }
-        let snapshot = self.of.get_current_snapshot().await?;
+        let snapshot = match self {
+            Self::Latest(snapshot) => snapshot.take(),
+            Self::New(machine) => {
+                machine.checkpoints.save(vec![machine.state.clone()]).await;
+                machine.get_current_snapshot().await?
+            }
+        };
         snapshot.ok_or_else(|| io::Error::other("the group has no checkpoint"))
     }
 }

@@ -3,6 +3,9 @@
 use std::fmt::Display;
 use std::sync::OnceLock;
 
+pub const RAISE_FILE_LIMIT: &str = "Raise the hard limit on open files, to 65536 or more, with \
+    `ulimit -n`, systemd's LimitNOFILE or Docker's --ulimit nofile, and start this node again.";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
     /// Memory cannot be trusted, but the files can.
@@ -22,11 +25,26 @@ pub fn on_stop(handler: impl Fn(Stop) + Send + Sync + 'static) {
 
 /// For a failed sync or a broken invariant.
 pub fn fatal(what: &str, error: impl Display) -> ! {
+    let error = error.to_string();
     tracing::error!(
-        "stopping, because {what}: {error}\n  Nothing that was acknowledged is lost. Fix the cause \
-         and start this node again."
+        "stopping, because {what}: {error}\n  Nothing that was acknowledged is lost. {}",
+        next_step(&error)
     );
     stop(Stop::Failed)
+}
+
+/// RocksDB gives the system's error only as text.
+pub(crate) fn next_step(error: &str) -> &'static str {
+    if error.contains("Too many open files") {
+        RAISE_FILE_LIMIT
+    } else if error.contains("Permission denied") {
+        "Give the whole data directory to the user that runs ferryq, as with `chown -R`, and start \
+         this node again."
+    } else if error.contains("No space left on device") {
+        "Make room on that disk, and start this node again."
+    } else {
+        "Fix the cause and start this node again."
+    }
 }
 
 pub fn damaged(cause: impl Display) -> ! {

@@ -3,8 +3,9 @@
 use ferryq_catalog::{Identity, Outcome, change};
 use serde_json::{Value, json};
 
-use crate::access::Target;
-use crate::iam::{check_name, date, over_quota, validation};
+use crate::clock::date;
+use crate::error::{over_quota, validation};
+use crate::iam::check_name;
 use crate::input::CreateAccount;
 use crate::queues::address::is_account_id;
 use crate::{Caller, Error, ErrorKind, Output, Result, Service, now_millis};
@@ -12,18 +13,6 @@ use crate::{Caller, Error, ErrorKind, Output, Result, Service, now_millis};
 const MAX_ACCOUNTS: usize = 10_000;
 
 impl Service {
-    /// Authorizes an action of the cluster's own API, and brings the catalog up to date for it.
-    pub(crate) async fn administer(&self, caller: &Caller<'_>) -> Result<()> {
-        self.authorize_on_cluster(caller)?;
-        Ok(self.backend.refresh_catalog().await?)
-    }
-
-    pub(crate) fn authorize_on_cluster(&self, caller: &Caller<'_>) -> Result<()> {
-        let first = self.backend.catalog().cluster().account_id.clone();
-        let cluster = Target::new(format!("arn:aws:ferryq::{first}:cluster"), &first);
-        self.authorize(caller, caller.action, &cluster)
-    }
-
     pub(crate) async fn create_account(
         &self,
         caller: &Caller<'_>,

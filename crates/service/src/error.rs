@@ -124,6 +124,15 @@ impl From<Fault> for Error {
     }
 }
 
+/// These two are how the APIs other than SQS and SNS say it.
+pub(crate) fn validation(message: impl Into<String>) -> Error {
+    ErrorKind::Validation.with(message)
+}
+
+pub(crate) fn over_quota(quota: &str, limit: usize) -> Error {
+    ErrorKind::LimitExceeded.with(format!("Cannot exceed quota for {quota}: {limit}"))
+}
+
 impl From<Refusal> for Error {
     fn from(refusal: Refusal) -> Self {
         let kind = match refusal {

@@ -1,8 +1,8 @@
 //! The actions of SQS, SNS, IAM, STS and the cluster itself, typed, and each validated,
 //! authorized and sealed once for every wire protocol.
 //!
-//! Invariant: [`Service::call`] needs a [`Caller`], which only [`Service::authenticate`] makes,
-//! and a request that is refused has changed nothing.
+//! Invariant: [`Service::call`] needs a [`Caller`], which only a check of a key or a ticket
+//! makes, and a request that is refused has changed nothing.
 
 mod access;
 mod accounts;
@@ -10,6 +10,7 @@ mod backend;
 mod batch;
 mod bucket_events;
 mod chosen;
+mod clock;
 mod dispatch;
 mod error;
 mod iam;
@@ -21,6 +22,7 @@ mod move_tasks;
 pub mod moved;
 pub mod operations;
 pub mod output;
+mod pack;
 mod peek;
 mod queues;
 mod receipt_handle;
@@ -30,6 +32,7 @@ mod request_id;
 mod send;
 mod stored;
 mod topics;
+mod unpack;
 
 mod payload {
     include!(concat!(env!("OUT_DIR"), "/ferryq.payload.rs"));
@@ -45,16 +48,17 @@ use ferryq_policy::Policy;
 pub use access::{Caller, Origin, SIGN_IN_SECONDS, Visitor, stored_key};
 pub use backend::{Backend, Deliveries, Fault};
 pub use bucket_events::EventTarget;
+pub use clock::now_millis;
 pub use error::{Error, ErrorKind, Result};
 pub use input::{Action, Api};
 pub use keys::{GeneratedKey, Kms};
 pub use message::characters::forbidden_character;
 pub use metrics::Scrape;
 pub use output::Output;
+pub use queues::address::is_account_id;
 pub use queues::declared::{Declared, Spot};
 pub use queues::options::may_gain_partition;
 pub use request_id::REQUEST_ID;
-pub use send::now_millis;
 pub use topics::declared::DeclaredTopic;
 
 use crate::access::{Audit, Prepared, Principal};

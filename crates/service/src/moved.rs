@@ -6,8 +6,13 @@ use ferryq_catalog::Queue;
 use ferryq_queue::Route;
 use uuid::Uuid;
 
+use crate::now_millis;
 use crate::payload::Payload;
-use crate::send::now_millis;
+
+/// Amazon's words for why a move task failed.
+pub const NO_DESTINATION: &str = "AWS.SimpleQueueService.NonExistentQueue";
+pub const NO_ORIGIN: &str = "CouldNotDetermineMessageSource";
+pub const NOT_ALLOWED: &str = "AccessDenied";
 
 pub fn route_to(queue: &Queue) -> Route {
     Route { partitions: queue.partitions.iter().map(|partition| partition.id).collect() }

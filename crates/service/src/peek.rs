@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::input::{PeekMessages, required};
 use crate::output::{Message, Peeked, PeekedMessage};
 use crate::payload::Payload;
-use crate::receive::Selection;
+use crate::unpack::Selection;
 use crate::{Caller, Error, ErrorKind, Output, Result, Service};
 
 const LARGEST_PAGE: u32 = 1000;

@@ -7,7 +7,7 @@ from access.callers import queue_arn, unique
 from access.documents import allow, document, trust
 from queues import create, receive, redrive_policy, send
 
-ACTION_TABLE = Path(__file__).parents[3] / "crates/service/src/input/mod.rs"
+ACTION_TABLE = Path(__file__).parents[3] / "crates/service/src/input/actions.rs"
 SIGNING_NAMES = {
     "Sqs": "sqs",
     "Extra": "sqs",

@@ -280,3 +280,9 @@ def test_changes_through_different_nodes_at_once_are_all_kept(cluster, root):
     with ThreadPoolExecutor() as pool:
         list(pool.map(put, clients))
     assert root.iam.list_user_policies(**name)["PolicyNames"] == list(clients)
+
+
+def test_a_list_of_users_leaves_out_their_tags(root):
+    assert root.iam.create_user(UserName="ann", Tags=[{"Key": "a", "Value": "b"}])["User"]["Tags"]
+    (listed,) = root.iam.list_users()["Users"]
+    assert "Tags" not in listed

@@ -107,6 +107,8 @@ def test_a_session_policy_that_cannot_be_applied_is_refused(user, role):
         user.assume(role, Policy="{}")
     with pytest.raises(ClientError):
         user.assume(role, PolicyArns=[{"arn": "arn:aws:iam::aws:policy/ReadOnlyAccess"}])
+    with refused("ValidationError", 400):
+        user.assume(role, Tags=[{"Key": "tenant", "Value": "one"}])
 
 
 def test_durations(root, user):

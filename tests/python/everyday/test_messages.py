@@ -1,5 +1,6 @@
 """`ferryq send`, `receive`, `peek` and `redrive`."""
 
+import json
 import os
 
 import pytest
@@ -61,7 +62,10 @@ def test_receive_hides_and_deletes_only_if_told(sqs, ferryq, jobs):
     rows = ferryq.table("receive", "jobs", "--visibility-timeout", "600")
     assert rows == [{"ID": sent[0]["MessageId"], "RECEIVES": "1", "BODY": "a"}]
     assert counts(sqs, jobs) == [3, 1, 0]
-    assert bodies(ferryq.json("receive", "jobs", "-n", "2", "--delete")["Messages"]) == ["b", "c"]
+    assert bodies(json.loads(ferryq.text("receive", "jobs", "-n2", "--delete"))["Messages"]) == [
+        "b",
+        "c",
+    ]
     assert counts(sqs, jobs) == [1, 1, 0]
 
 

@@ -77,6 +77,17 @@ def test_a_node_says_that_its_clock_is_wrong(make_fleet):
     eventually("it says so", lambda: "s ahead of the median" in wrong.log())
 
 
+def test_a_lone_node_that_starts_with_a_wrong_clock_says_so_and_keeps_its_messages(make_fleet):
+    (node,) = make_fleet({}).start(1)
+    url = create(client(node), "jobs")
+    send(client(node), url, ["kept"])
+    node.stop()
+    assert "clock" not in node.log()
+    node.restart(**days_ahead(30))
+    assert len(drain(client(node), url)) == 1
+    assert "was down for 720 hours" in node.log()
+
+
 def test_peer_lists_that_differ_are_named(fleet):
     first, second, third = fleet.spawn(3)
     for node in (first, second, third):

@@ -16,7 +16,7 @@ from operations.clocks import days_ahead
 from operations.fleet import SECRET, new_fleet
 
 FIXTURES = Path(__file__).parent / "fixtures"
-# A lone node counts its downtime by the wall clock, so messages of today would soon expire.
+# A lone node counts its downtime by the wall clock, which would end delays and leases of today.
 CENTURY_AHEAD = 36_500
 
 

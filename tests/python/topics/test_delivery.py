@@ -138,6 +138,31 @@ def test_the_policy_of_a_topic_opens_it_to_another_account(root, outsider, topic
     assert root.sns.list_subscriptions()["Subscriptions"] == []
 
 
+def test_a_session_cannot_open_its_queue_to_another_account(root, outsider, topic, delivers):
+    queue = create(outsider.sqs, "emails")
+    set_policy(root, topic, allow("sns:Subscribe", topic, Principal={"AWS": outsider.arn}))
+    session = outsider.assume(outsider.new_role(trust(outsider.arn), SUBSCRIBE, allow(SEND)))
+    subscription = subscribe(session.sns, topic, queue)
+    assert not delivers(subscription, queue, outsider)
+    outsider.set_policy(queue, from_topic(topic))
+    assert delivers(subscription, queue, outsider)
+
+
+def test_a_policy_can_name_the_protocol_and_the_endpoint(root, topic, queue):
+    wanted = {"StringEquals": {"sns:Protocol": "sqs", "sns:Endpoint": queue_arn(queue)}}
+    user = root.new_user(allow("sns:Subscribe", Condition=wanted))
+    subscribe(user.sns, topic, queue)
+    with refused(NOT_AUTHORIZED, 403):
+        subscribe(user.sns, topic, f"{queue}-other")
+
+
+def test_a_topics_policy_may_have_a_hundred_statements(root, topic):
+    statement = allow("sns:Publish", topic, Principal={"AWS": root.arn})
+    set_policy(root, topic, *[statement] * 100)
+    with refused("InvalidParameter", 400):
+        set_policy(root, topic, *[statement] * 101)
+
+
 def test_no_policy_opens_a_topic_to_anonymous_callers(root, topic):
     set_policy(root, topic, allow("sns:Publish", topic, Principal="*"))
     with refused(NO_SIGNATURE):

@@ -128,25 +128,16 @@ def test_a_topic_takes_256_kib_unless_that_is_raised(root, sns, sqs, topic):
         assert list(map(len, texts(sqs, url))) == [size]
 
 
-def test_each_entry_of_a_batch_succeeds_or_fails_by_itself(root, sns, sqs, topic):
+def test_an_entry_that_a_queue_cannot_take_fails_by_itself(root, sns, sqs, topic):
     wrapped, raw = subscribed(root, topic, "wrapped"), subscribed(root, topic, "raw", **RAW)
-    reply = publish_batch(
-        sns,
-        topic,
-        {"Message": ""},
-        {"Message": "one"},
-        {"Message": "bell \x07"},
-        {"Message": "lost", "Subject": "two\nlines"},
-        {"Message": "lost", "MessageDeduplicationId": "only-for-fifo"},
-        {"Message": "two"},
-    )
+    reply = publish_batch(sns, topic, *({"Message": it} for it in ["one", "bell \x07", "two"]))
     failed = [(it["Id"], it["Code"], it["SenderFault"]) for it in reply["Failed"]]
-    assert failed == [(entry, INVALID, True) for entry in "0234"]
+    assert failed == [("1", INVALID, True)]
     ids = {it["Id"]: it["MessageId"] for it in reply["Successful"]}
     envelopes = map(json.loads, texts(sqs, wrapped))
     assert {it["Message"]: it["MessageId"] for it in envelopes} == {
-        "one": ids["1"],
-        "two": ids["5"],
+        "one": ids["0"],
+        "two": ids["2"],
     }
     assert texts(sqs, raw) == ["one", "two"]
 
@@ -159,6 +150,8 @@ def test_a_malformed_batch_is_refused_whole(root, sns, sqs, topic):
         "BatchEntryIdsNotDistinct": [entry | {"Id": "same"}] * 2,
         "InvalidBatchEntryId": [entry, entry | {"Id": "two words"}],
         "BatchRequestTooLong": [{"Message": "x" * 140_000}] * 2,
+        INVALID: [entry, entry | {"MessageStructure": "json"}],
+        "ParameterValueInvalid": [entry, entry | {"MessageAttributes": strings(empty="")}],
     }.items():
         with refused(code, 400):
             publish_batch(sns, topic, *entries)

@@ -186,3 +186,12 @@ def test_a_topic_and_a_queue_of_one_name_do_not_disturb_each_other(root, sns, sq
     assert new_topic(sns, "orders") == topic
     sqs.delete_queue(QueueUrl=url)
     assert sns.list_topics()["Topics"] == [{"TopicArn": topic}]
+
+
+def test_mistakes_with_tags_are_named_as_at_amazon(sns, topic):
+    tags = [{"Key": str(number), "Value": "any"} for number in range(51)]
+    with pytest.raises(sns.exceptions.InvalidParameterException, match="with different tags"):
+        sns.create_topic(Name="orders", Tags=tags[:1])
+    sns.tag_resource(ResourceArn=topic, Tags=tags[:50])
+    with refused("TagLimitExceeded", 400):
+        sns.tag_resource(ResourceArn=topic, Tags=tags[50:])

@@ -38,7 +38,7 @@ def test_accepted_signers(sqs, queue, send, signer):
         (Signer(secret="wrong"), MISMATCH),
         (
             Signer(key_id="UNKNOWN"),
-            errors.UNKNOWN_KEY.saying("The security token included in the request is invalid."),
+            errors.UNKNOWN_KEY.saying("The security token included in the request is invalid..."),
         ),
         (Signer(service="sns"), errors.BAD_SIGNATURE),
         (Signer(minutes_ahead=16), errors.BAD_SIGNATURE),
@@ -63,6 +63,7 @@ def test_a_stale_signature_is_told_the_times(sqs, send):
     response = sqs.signed_by(Signer(minutes_ahead=-16)).send(send)
     time = r"\d{8}T\d{6}Z"
     pattern = rf"Signature expired: {time} is now earlier than {time} \({time} - 15 min\.\)"
+    pattern += " Check the clocks .*"
     assert re.fullmatch(pattern, sqs.protocol.error_text(response, errors.BAD_SIGNATURE))
 
 
@@ -91,6 +92,13 @@ def test_the_body_is_hashed_whatever_the_client_claims(sqs, queue, send):
         signed = sqs.sign(send.with_headers({"X-Amz-Content-SHA256": claim}))
         changed = replace(signed, body=signed.body.replace(b"hello", b"jello"))
         queue.refuses_exactly(MISMATCH, changed)
+
+
+def test_a_signature_may_be_dated_by_the_date_header(sqs, queue, send):
+    signed = sqs.sign(send.with_headers({"Date": "botocore puts the time here"}))
+    assert "X-Amz-Date" not in signed.headers
+    queue.refuses_exactly(MISMATCH, replace(signed, target="/?DelaySeconds=5"))
+    sqs.result("SendMessage", exchange(sqs.node, signed))
 
 
 def test_whatever_headers_an_sdk_signs_are_verified_as_received(sqs, queue, send):

@@ -7,6 +7,7 @@ use std::time::Duration;
 use ferryq_catalog::{BeginRestore, Catalog, Records};
 use ferryq_queue::{Header, Saved};
 use ferryq_raft::{Frozen, GroupId, Space, fatal};
+use ferryq_service::operations::{Content, Part};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use prost::Message;
@@ -14,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::catalog::CATALOG;
 use crate::node::Node;
-use crate::proto::{self, Freeze, Piece, ReadFrozen, piece};
+use crate::proto::{self, Freeze, Piece, ReadFrozen};
 use crate::router::COMMIT_LIMIT;
 
 const PIECE_BYTES: usize = 1 << 20;
@@ -28,7 +29,7 @@ pub(crate) struct Freezer(Mutex<BTreeMap<u64, Kept>>);
 
 struct Kept {
     wanted_at: Instant,
-    catalog: Vec<piece::Content>,
+    catalog: Vec<Content>,
     partitions: BTreeMap<GroupId, Arc<Frozen>>,
 }
 
@@ -46,15 +47,15 @@ impl Freezer {
         if partition == CATALOG {
             let backups = self.0.lock();
             let pieces = &backups.get(&backup)?.catalog;
-            let content = Some(pieces.get(position as usize)?.clone());
+            let content = pieces.get(position as usize)?.clone();
             let next = Some(position + 1).filter(|&next| next < pieces.len() as u64);
-            return Some(Piece { content, next });
+            return Some(piece(content, next));
         }
         let frozen = self.0.lock().get(&backup)?.partitions.get(&partition)?.clone();
         let Some((saved, next)) = piece_of(&frozen, position).await else {
             fatal("a checkpoint's messages and payloads do not fit together", partition);
         };
-        Some(Piece { content: Some(piece::Content::Saved(saved)), next })
+        Some(piece(Content::Saved(saved), next))
     }
 }
 
@@ -114,8 +115,8 @@ impl Node {
         let keys = in_pieces(catalog.keys()).map(|keys| Records { keys, ..Records::default() });
         let queues = in_pieces(catalog.queues_and_topics())
             .map(|queues| Records { queues, ..Records::default() });
-        let records = identities.chain(keys).chain(queues).map(piece::Content::Records);
-        let pieces = [piece::Content::Start(start)].into_iter().chain(records).collect();
+        let records = identities.chain(keys).chain(queues).map(Content::Records);
+        let pieces = [Content::Start(start)].into_iter().chain(records).collect();
         self.keep_for(backup, |kept| kept.catalog = pieces);
     }
 
@@ -160,4 +161,8 @@ fn in_pieces<'a, T: Message + Clone + 'a>(
         }
         Some(piece).filter(|piece| !piece.is_empty())
     })
+}
+
+fn piece(content: Content, next: Option<u64>) -> Piece {
+    Piece { part: Some(Part { content: Some(content), ..Part::default() }), next }
 }

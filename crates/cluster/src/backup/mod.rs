@@ -18,7 +18,7 @@ pub(crate) use freezer::Freezer;
 
 use crate::catalog::CATALOG;
 use crate::node::Node;
-use crate::proto::{Freeze, Piece, ReadFrozen, call, piece, reply};
+use crate::proto::{Freeze, Piece, ReadFrozen, call, reply};
 use crate::router::{NO_MAJORITY, PATIENCE};
 
 /// The longest that dead letters wait, if the node that started a backup dies before letting go.
@@ -68,13 +68,8 @@ impl Node {
                 "A node that holds part of the backup does not answer.",
             ));
         };
-        let Piece { content, next } = *piece;
-        let content = content.map(|content| match content {
-            piece::Content::Start(start) => Content::Start(start),
-            piece::Content::Records(records) => Content::Records(records),
-            piece::Content::Saved(saved) => Content::Saved(saved),
-        });
-        Ok(content.map(|content| (content, next)))
+        let Piece { part, next } = *piece;
+        Ok(part.and_then(|it| it.content).map(|content| (content, next)))
     }
 
     pub(crate) async fn end_backup(self: &Arc<Self>, backup: u64) {

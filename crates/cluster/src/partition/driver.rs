@@ -31,8 +31,8 @@ use crate::router::COMMIT_LIMIT;
 
 /// How soon a leader looks again whether it has its majority.
 const RECHECK: Duration = Duration::from_millis(500);
-/// A client that looks into the next queue right after a publish, or after a receive that
-/// dead-letters, expects the message there.
+/// A client that looks into the next queue right after a publish, a redrive of chosen messages or
+/// a receive that dead-letters expects the message there.
 const HOLD_FOR_OUTBOX: Duration = Duration::from_secs(1);
 /// A watcher that was told may claim elsewhere, and then the next must be told.
 const TELL_AGAIN: Duration = Duration::from_millis(20);
@@ -147,7 +147,7 @@ impl Driver {
                 if request.is_retry || !is_known {
                     self.hosted.group.want_leader();
                 }
-                request.caller.redirect(role);
+                request.asker.redirect(role);
             }
             return None;
         }
@@ -157,7 +157,7 @@ impl Driver {
         self.start_chores();
         let held_until = self.release_held();
         if !is_current && self.proposed.is_empty() {
-            self.waiting.drain_parked().for_each(|it| it.caller.redirect(role));
+            self.waiting.drain_parked().for_each(|it| it.asker.redirect(role));
         }
 
         let is_asleep = self.hosted.group.is_asleep();
@@ -294,7 +294,7 @@ impl Driver {
         let (requests, _) = self.proposed.pop_front().expect("each commit has its requests");
         let Some(effects) = effects else {
             let role = self.hosted.group.role();
-            return requests.into_iter().for_each(|request| request.caller.redirect(role));
+            return requests.into_iter().for_each(|request| request.asker.redirect(role));
         };
         let mut answers = Vec::with_capacity(requests.len());
         for (request, effect) in requests.into_iter().zip(effects) {
@@ -333,6 +333,7 @@ fn outbox_through(outcome: &outcome::Kind) -> u64 {
     match outcome {
         outcome::Kind::Received(received) => received.dead_lettered_through,
         outcome::Kind::Sequenced(sequenced) => sequenced.outbox_through,
+        outcome::Kind::Verdicts(verdicts) => verdicts.outbox_through,
         _ => 0,
     }
 }

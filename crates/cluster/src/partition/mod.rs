@@ -23,7 +23,8 @@ use machine::PartitionMachine;
 pub(crate) use payloads::READ_AHEAD_BUFFERS;
 use waiting::Request;
 
-use crate::node::{Caller, Node};
+use crate::calls::Asker;
+use crate::node::Node;
 use crate::proto::{PartitionRequest, RequestId, Submit};
 
 pub(crate) struct HostedPartition {
@@ -46,7 +47,7 @@ impl HostedPartition {
         partition
     }
 
-    pub(crate) fn submit(&self, submit: Submit, caller: Caller) {
+    pub(crate) fn submit(&self, submit: Submit, asker: Asker) {
         let (wait, is_retry, request) = (submit.wait(), submit.is_retry, submit.request);
         // What this version cannot apply must not reach the log.
         if let Some(PartitionRequest {
@@ -54,7 +55,7 @@ impl HostedPartition {
             command: Some(Command { kind: Some(command) }),
         }) = request
         {
-            self.order(Order::Submit(Request { id, command, wait, is_retry, caller }.into()));
+            self.order(Order::Submit(Request { id, command, wait, is_retry, asker }.into()));
         }
     }
 

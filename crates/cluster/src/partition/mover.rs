@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use ferryq_queue::outgoing::Cause;
 use ferryq_queue::{Accept, Arrival, OutboxItem, Settle, command};
 use ferryq_raft::GroupId;
 use ferryq_raft::faults::crash_point;
@@ -89,15 +90,17 @@ async fn load(
     let queue = node.catalog().queue_of_partition(source.id)?.clone();
     let (origin, mut arrivals, mut bytes) = (queue.origin(), Vec::new(), 0);
     let delay_seconds = node.catalog().queue_of_partition(target)?.settings().delay_seconds;
-    for OutboxItem { sequence, task, arrival } in items {
+    for OutboxItem { sequence, cause, arrival } in items {
         let payload = payload(source, sequence).await?;
         bytes += payload.len();
-        arrivals.push(match task {
-            _ if queue.is_topic() => {
-                Arrival { payload: moved::published(payload, task), delay_seconds, ..arrival }
+        arrivals.push(match cause {
+            None => Arrival { payload: moved::dead_lettered(payload, &queue), origin, ..arrival },
+            Some(Cause::MoveTask(_) | Cause::Chosen(_)) => {
+                Arrival { payload: moved::redriven(payload), ..arrival }
             }
-            0 => Arrival { payload: moved::dead_lettered(payload, &queue), origin, ..arrival },
-            _ => Arrival { payload: moved::redriven(payload), ..arrival },
+            Some(Cause::Published(number)) => {
+                Arrival { payload: moved::published(payload, number), delay_seconds, ..arrival }
+            }
         });
         if bytes >= OFFER_BYTES {
             break;

@@ -78,7 +78,7 @@ async fn read_from_checkpoint(
         };
         // One at a time, since the payloads of a whole entry's receives can come to gigabytes.
         for mut answer in answers {
-            answer.0.caller.room().await;
+            answer.0.asker.room().await;
             fill(&mut answer, |sequence| ahead.remove(&sequence));
             // Only first deliveries come in order.
             let first =

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use ferryq_queue::{Command, Millis, Outcome, Received, command, outcome};
 
-use crate::node::Caller;
+use crate::calls::Asker;
 use crate::proto::{PartitionRequest, RequestId, Wait, reply};
 
 /// An entry is closed once its messages come to this.
@@ -16,12 +16,12 @@ pub(super) struct Request {
     pub(super) command: command::Kind,
     pub(super) wait: Wait,
     pub(super) is_retry: bool,
-    pub(super) caller: Caller,
+    pub(super) asker: Asker,
 }
 
 impl Request {
     pub(super) fn answer(self, outcome: outcome::Kind) {
-        self.caller.reply(reply::Kind::Outcome(Outcome { kind: Some(outcome) }));
+        self.asker.reply(reply::Kind::Outcome(Outcome { kind: Some(outcome) }));
     }
 
     fn answer_empty(self) {
@@ -37,7 +37,7 @@ impl Request {
     }
 
     fn is_wanted(&self, now: Millis) -> bool {
-        self.id.deadline >= now && !self.caller.is_gone()
+        self.id.deadline >= now && !self.asker.is_gone()
     }
 
     /// Gives the command up to the log, but for a receive, which may have to be tried again.

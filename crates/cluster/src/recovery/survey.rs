@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use prost::Message;
 use tokio::time::timeout;
 
-use super::proto::{Inventory, Nodes, Voters, question};
+use super::proto::{Inventory, Nodes, question};
 use super::{Absentee, Loss, Recovery, Remnant, encode};
 use crate::catalog::CATALOG;
 use crate::node::Node;
@@ -84,16 +84,17 @@ impl Survey {
 
     /// The longest log holds whatever any survivor knows to be committed.
     pub(super) fn best(&self, group: GroupId) -> Option<(NodeId, &Remnant)> {
-        self.remnants(group).filter(|(_, it)| !it.last.is_empty()).max_by_key(|(_, it)| &it.last)
+        let last = |(_, it): &(_, &Remnant)| it.holding.as_ref()?.last;
+        self.remnants(group).filter(|it| last(it).is_some()).max_by_key(last)
     }
 
     pub(super) fn highest_term(&self, group: GroupId) -> u64 {
-        self.remnants(group).map(|(_, it)| it.term).max().unwrap_or_default()
+        self.holdings(group).map(|it| it.term).max().unwrap_or_default()
     }
 
     pub(super) fn can_elect(&self, group: GroupId) -> bool {
-        let holdings: Vec<_> = self.remnants(group).map(|(_, it)| holding(it)).collect();
-        holdings.iter().any(|it| it.can_win_among(holdings.iter()))
+        let holdings: Vec<_> = self.holdings(group).collect();
+        holdings.iter().any(|it| it.can_win_among(holdings.iter().copied()))
     }
 
     pub(super) fn report(&self, catalog: &Catalog) -> Recovery {
@@ -120,32 +121,15 @@ impl Survey {
         Recovery { absent: absent.chain(replaced).collect(), losses, ..Recovery::default() }
     }
 
+    fn holdings(&self, group: GroupId) -> impl Iterator<Item = &Holding> {
+        self.remnants(group).filter_map(|(_, it)| it.holding.as_ref())
+    }
+
     fn remnants(&self, group: GroupId) -> impl Iterator<Item = (NodeId, &Remnant)> {
         self.0.iter().filter_map(move |(&node, (_, it))| Some((node, it.groups.get(&group)?)))
     }
 }
 
-fn remnant(
-    Holding { replica, term, last, voters }: Holding,
-    timestamp: u64,
-    messages: u64,
-) -> Remnant {
-    let voters = voters.into_iter().map(|replicas| Voters { replicas }).collect();
-    Remnant {
-        replica,
-        term,
-        last: last.into_iter().flatten().collect(),
-        voters,
-        timestamp,
-        messages,
-    }
-}
-
-fn holding(remnant: &Remnant) -> Holding {
-    Holding {
-        replica: remnant.replica,
-        term: remnant.term,
-        last: remnant.last[..].try_into().ok(),
-        voters: remnant.voters.iter().map(|it| it.replicas.clone()).collect(),
-    }
+fn remnant(holding: Holding, timestamp: u64, messages: u64) -> Remnant {
+    Remnant { holding: Some(holding), timestamp, messages }
 }

@@ -1,5 +1,6 @@
 //! The nodes, and the partitions that are short of replicas or on the move.
 
+use ferryq_service::operations::{NodeStatus, Status};
 use ferryq_service::{ErrorKind, Result};
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -10,51 +11,9 @@ use crate::visit::{Answer, Request, ask};
 
 const PARTITIONS_LISTED: usize = 50;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Cluster {
-    healthy: bool,
-    has_majority: bool,
-    restoring: bool,
-    partitions: u64,
-    moving: u64,
-    under_replicated: u64,
-    unavailable: u64,
-    nodes: Vec<Node>,
-    troubled: Vec<Partition>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Node {
-    node_id: String,
-    address: String,
-    zone: String,
-    version: String,
-    state: String,
-    reachable: bool,
-    replicas: u64,
-    leaders: u64,
-    follower_lag_entries: u64,
-    disk_free_bytes: Option<u64>,
-    disk_total_bytes: Option<u64>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Partition {
-    queue: String,
-    partition: u64,
-    in_sync: u64,
-    wanted: u64,
-    moving: bool,
-    nodes: Vec<String>,
-    leaving: Vec<String>,
-}
-
 pub(crate) async fn show(request: &Request<'_>) -> Result<Answer> {
     let record = ask!(request, Record, "DescribeCluster", {})?;
-    let cluster = Cluster::deserialize(record)
+    let cluster = Status::deserialize(record)
         .map_err(|it| ErrorKind::InternalFailure.with(it.to_string()))?;
     let up = cluster.nodes.iter().filter(|node| node.reachable).count();
     let content = html! {
@@ -74,7 +33,7 @@ pub(crate) async fn show(request: &Request<'_>) -> Result<Answer> {
     Ok(Answer::Page(Page::new("Cluster", content).within(Section::Cluster)))
 }
 
-fn verdict(cluster: &Cluster) -> Markup {
+fn verdict(cluster: &Status) -> Markup {
     html! {
         @if !cluster.has_majority {
             p.notice.bad { "This node cannot reach a majority. Start the nodes that are down. If they are lost for good, see " code { "ferryq cluster recover" } "." }
@@ -88,7 +47,7 @@ fn verdict(cluster: &Cluster) -> Markup {
     }
 }
 
-fn nodes(nodes: &[Node]) -> Markup {
+fn nodes(nodes: &[NodeStatus]) -> Markup {
     html! {
         .card.table { table.stacked {
             thead { tr {
@@ -98,7 +57,7 @@ fn nodes(nodes: &[Node]) -> Markup {
             } }
             tbody { @for node in nodes {
                 tr.alarm[!node.reachable] {
-                    th scope="row" { span.name { (node.name()) } small { (node.node_id) } }
+                    th scope="row" { span.name { (name(node)) } small { (node.node_id) } }
                     td data-label="State" { @match (&*node.state, node.reachable) {
                         ("active", true) => span.badge.good { "Up" },
                         ("draining", true) => span.badge.busy { "Draining" },
@@ -125,7 +84,7 @@ fn nodes(nodes: &[Node]) -> Markup {
     }
 }
 
-fn partitions(cluster: &Cluster) -> Markup {
+fn partitions(cluster: &Status) -> Markup {
     let names =
         |ids: &[String]| Vec::from_iter(ids.iter().map(|id| name_of(cluster, id))).join(", ");
     html! {
@@ -152,12 +111,10 @@ fn partitions(cluster: &Cluster) -> Markup {
     }
 }
 
-fn name_of(cluster: &Cluster, id: &str) -> String {
-    cluster.nodes.iter().find(|node| node.node_id == id).map_or(id, Node::name).to_owned()
+fn name_of(cluster: &Status, id: &str) -> String {
+    cluster.nodes.iter().find(|node| node.node_id == id).map_or(id, name).to_owned()
 }
 
-impl Node {
-    fn name(&self) -> &str {
-        if self.address.is_empty() { "No peer address" } else { &self.address }
-    }
+fn name(node: &NodeStatus) -> &str {
+    if node.address.is_empty() { "No peer address" } else { &node.address }
 }

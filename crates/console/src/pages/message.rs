@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use crate::routes::{message_path, queue_path};
 use crate::view::body::{coloured, indented};
 use crate::view::layout::{Page, empty};
-use crate::view::words::{ago, bytes, counted, date, duration};
+use crate::view::words::{ago, bytes, counted, date, duration, name_in};
 use crate::visit::{Answer, Request, ask};
 
 const LABELS: [(&str, &str); 6] = [
@@ -79,7 +79,7 @@ fn whole(queue: &str, peeked: &PeekedMessage) -> Markup {
             dl.facts {
                 dt { "Id" } dd { code { (message.id) } }
                 dt { "State" } dd { (state(queue, peeked)) }
-                @if let Some(source) = attribute("DeadLetterQueueSourceArn").and_then(|it| it.rsplit(':').next()) {
+                @if let Some(source) = attribute("DeadLetterQueueSourceArn").map(name_in) {
                     dt { "Source queue" } dd { a.name href=(queue_path(source, "")) { (source) } }
                 }
                 @for (name, label) in TIMES { @if let Some(Ok(millis)) = attribute(name).map(str::parse) {

@@ -10,7 +10,7 @@ use super::queue::is_fifo;
 use crate::form::link;
 use crate::routes::{message_path, queue_path};
 use crate::view::layout::{Page, empty};
-use crate::view::words::{ago, count, counted};
+use crate::view::words::{ago, count, counted, name_in};
 use crate::visit::{Answer, Request, ask};
 
 const PAGE_SIZE: usize = 50;
@@ -113,8 +113,7 @@ fn row(queue: &str, peeked: &PeekedMessage) -> Markup {
     let preview =
         String::from_iter(String::from_utf8_lossy(start).chars().take(PREVIEW_CHARACTERS));
     let number = |name| system_attribute(message, name).and_then(|it| it.parse().ok()).unwrap_or(0);
-    let source =
-        system_attribute(message, "DeadLetterQueueSourceArn").and_then(|it| it.rsplit(':').next());
+    let source = system_attribute(message, "DeadLetterQueueSourceArn").map(name_in);
     html! {
         tr {
             td.tick { input type="checkbox" name="position" value=(position) aria-label={ "Choose " (message.id) }; }

@@ -1,6 +1,7 @@
 //! Redriving a whole dead-letter queue, and watching that.
 
 use ferryq_service::Result;
+use ferryq_service::moved::{NO_DESTINATION, NO_ORIGIN, NOT_ALLOWED};
 use ferryq_service::output::MoveTask;
 use maud::{Markup, html};
 use serde_json::json;
@@ -9,7 +10,7 @@ use super::queue::summary;
 use crate::routes::queue_path;
 use crate::view::fields::{Field, Kind, grid};
 use crate::view::layout::{Page, empty};
-use crate::view::words::{ago, count};
+use crate::view::words::{ago, count, name_in};
 use crate::visit::{Answer, Request, ask};
 
 pub(super) const DESTINATION: Field = Kind::Text.field(
@@ -80,7 +81,7 @@ fn table(path: &str, tasks: &[MoveTask]) -> Markup {
                         @if let Some(reason) = &task.failure_reason { small { (explain(reason)) } }
                     }
                     td.name data-label="Destination" {
-                        (task.destination_arn.as_deref().and_then(|it| it.rsplit(':').next()).unwrap_or("Each message's source"))
+                        (task.destination_arn.as_deref().map(name_in).unwrap_or("Each message's source"))
                     }
                     td data-label="Progress" {
                         progress max=(total.max(1)) value=(task.messages_moved) aria-label="Messages moved" {}
@@ -97,9 +98,9 @@ fn table(path: &str, tasks: &[MoveTask]) -> Markup {
 
 fn explain(reason: &str) -> &str {
     match reason {
-        "CouldNotDetermineMessageSource" => "A message was sent straight here. Name a destination.",
-        "AWS.SimpleQueueService.NonExistentQueue" => "The destination no longer exists.",
-        "AccessDenied" => "A message came from a queue that you may not send to.",
+        NO_ORIGIN => "A message was sent straight here. Name a destination.",
+        NO_DESTINATION => "The destination no longer exists.",
+        NOT_ALLOWED => "A message came from a queue that you may not send to.",
         other => other,
     }
 }

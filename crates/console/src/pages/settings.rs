@@ -13,6 +13,7 @@ use crate::routes::queue_path;
 use crate::view::body::indented;
 use crate::view::fields::{Field, Kind, grid, rows, table};
 use crate::view::layout::Page;
+use crate::view::words::name_in;
 use crate::visit::{Answer, Request, ask};
 
 /// Each is named as its attribute is.
@@ -97,7 +98,7 @@ pub(crate) async fn attributes(request: &Request<'_>, name: &str) -> Result<Answ
         let names = Vec::from_iter(own.iter().map(|it| it.name).chain(["RedrivePolicy"]));
         let stored = queue::attributes(request, name, &names).await?;
         let policy: Value = serde_json::from_str(stored.get("RedrivePolicy")).unwrap_or_default();
-        let target = policy["deadLetterTargetArn"].as_str().and_then(|arn| arn.rsplit(':').next());
+        let target = policy["deadLetterTargetArn"].as_str().map(name_in);
         let receives = policy["maxReceiveCount"].as_u64().map(|it| it.to_string());
         let mut values = values(&own, &stored);
         values.insert(DEAD_LETTERS[0].name.into(), target.unwrap_or_default().into());

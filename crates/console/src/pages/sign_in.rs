@@ -8,7 +8,7 @@ use maud::html;
 use crate::browser::{LONGEST_TICKET, redirect, with_ticket};
 use crate::form::{Form, invalid};
 use crate::view::fields::{Field, Kind};
-use crate::view::layout::Page;
+use crate::view::layout::{Page, failure};
 use crate::{ROOT, Visit};
 
 pub(crate) const IN: &str = "/console/sign-in";
@@ -53,8 +53,15 @@ pub(crate) async fn submit(visit: &Visit<'_>, form: &Form) -> Response<Bytes> {
     }
 }
 
-pub(crate) fn out(visit: &Visit<'_>) -> Response<Bytes> {
-    with_ticket(redirect(ROOT), "", 0, visit.origin.is_secure)
+/// The browser forgets its ticket even if the cluster cannot end it.
+pub(crate) async fn out(visit: &Visit<'_>) -> Response<Bytes> {
+    let mut response = redirect(ROOT);
+    if let Some(visitor) = &visit.visitor
+        && let Err(error) = visit.service.sign_out(visitor).await
+    {
+        response = failure(&error).into_response(None);
+    }
+    with_ticket(response, "", 0, visit.origin.is_secure)
 }
 
 fn page(visit: &Visit<'_>, form: &Form) -> Page {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::form::{encode, link};
 use crate::routes::queue_path;
 use crate::view::layout::{Page, Section, empty};
-use crate::view::words::counted;
+use crate::view::words::{counted, name_in};
 use crate::visit::{Answer, Request, ask};
 
 const PATH: &str = "/console/topics";
@@ -111,8 +111,4 @@ fn next_page(path: &str, listing: &Value) -> Markup {
 
 fn members<'a>(items: &'a Value, name: &str) -> Vec<&'a str> {
     items.as_array().into_iter().flatten().filter_map(|item| item[name].as_str()).collect()
-}
-
-fn name_in(arn: &str) -> &str {
-    arn.rsplit(':').next().unwrap_or(arn)
 }

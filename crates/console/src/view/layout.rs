@@ -6,7 +6,7 @@ use http::header::CONTENT_TYPE;
 use http::{Response, StatusCode};
 use maud::{DOCTYPE, Markup, html};
 
-use super::words::counted;
+use super::words::{counted, name_in};
 use crate::ROOT;
 use crate::browser::with_header;
 use crate::form::Form;
@@ -127,7 +127,7 @@ impl Page {
                             }
                             @if visitor.has_signed_in() {
                                 form method="post" action=(sign_in::OUT) {
-                                    span.who title=(visitor.arn) { (visitor.arn.rsplit(':').next().unwrap_or_default()) }
+                                    span.who title=(visitor.arn) { (name_in(&visitor.arn)) }
                                     button { "Sign out" }
                                 }
                             }

@@ -49,6 +49,10 @@ pub(crate) fn ago(millis: u64) -> Markup {
     html! { span title=(date(millis)) { (duration(now_millis().saturating_sub(millis) / 1000)) " ago" } }
 }
 
+pub(crate) fn name_in(arn: &str) -> &str {
+    arn.rsplit(':').next().unwrap_or(arn)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

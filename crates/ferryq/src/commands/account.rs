@@ -55,6 +55,7 @@ impl Command {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         match self.action {
             Action::Create { name, account_id } => {
+                output::make_private()?;
                 let input = json!({ "Name": name, "AccountId": account_id });
                 self.options.run("CreateAccount", input, |created: Created| {
                     output::variables(&[

@@ -5,6 +5,7 @@
 use std::io::{ErrorKind, Write};
 
 use anyhow::Context;
+use rustix::fs::{FileType, Mode, fchmod, fstat};
 use serde_json::Value;
 
 /// A reader that has seen enough, such as `head`, is no failure.
@@ -13,6 +14,16 @@ pub(crate) fn print(text: &str) -> anyhow::Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("the request succeeded, but its answer cannot be written"),
     }
+}
+
+/// Before a secret is printed: a shell makes the file of a `>` readable to everyone.
+pub(crate) fn make_private() -> anyhow::Result<()> {
+    let out = std::io::stdout();
+    if FileType::from_raw_mode(fstat(&out)?.st_mode).is_file() {
+        fchmod(&out, Mode::RUSR | Mode::WUSR)
+            .context("cannot keep other users from reading the output; write to a new file")?;
+    }
+    Ok(())
 }
 
 pub(super) fn print_all(text: &str) -> std::io::Result<()> {

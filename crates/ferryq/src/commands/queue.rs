@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::IsTerminal;
 
 use anyhow::ensure;
-use serde::Deserialize;
+use ferryq_service::output::{Figures, Summary};
 use serde_json::{Value, json};
 
 use super::connection::Session;
@@ -75,26 +75,6 @@ struct Destroy {
     /// Do not ask first
     #[arg(long, short)]
     yes: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Summary {
-    name: String,
-    denied: bool,
-    dead_letter_sources: u64,
-    figures: Option<Figures>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Figures {
-    visible: u64,
-    in_flight: u64,
-    delayed: u64,
-    oldest_age_seconds: u64,
-    added_per_minute: u64,
-    deleted_per_minute: u64,
 }
 
 pub(super) fn is_fifo(name: &str) -> bool {

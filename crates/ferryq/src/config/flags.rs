@@ -76,7 +76,8 @@ pub(crate) struct Flags {
     #[arg(long, env = "FERRYQ_METRICS_TOKEN_FILE", value_name = "FILE", help_heading = "HTTP")]
     pub(super) metrics_token_file: Option<PathBuf>,
 
-    /// The peer address of every node, the same on all of them. Without it this node is alone
+    /// Every founder's peer address or, to join later, this node's and some running ones'. Without
+    /// it this node is alone
     #[arg(long, env = "FERRYQ_PEERS", value_name = "HOST:PORT,...", value_delimiter = ',')]
     #[arg(value_parser = host_and_port, help_heading = "Cluster")]
     pub(super) peers: Vec<String>,
@@ -141,8 +142,7 @@ pub(crate) enum LogFormat {
 type Parsed = Result<String, &'static str>;
 
 fn account_id(text: &str) -> Parsed {
-    let is_valid = text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit());
-    is_valid.then(|| text.into()).ok_or("an account id has 12 digits")
+    ferryq_service::is_account_id(text).then(|| text.into()).ok_or("an account id has 12 digits")
 }
 
 pub(crate) fn region(text: &str) -> Parsed {

@@ -61,7 +61,9 @@ impl Codes {
             KmsThrottled => (400, SQS, "KmsThrottled", "KMS.ThrottlingException"),
 
             Sns(code @ ("NotFound" | "ResourceNotFound")) => iam(404, code),
-            Sns(code @ ("AuthorizationError" | "SubscriptionLimitExceeded")) => iam(403, code),
+            Sns(
+                code @ ("AuthorizationError" | "KMSOptInRequired" | "SubscriptionLimitExceeded"),
+            ) => iam(403, code),
             Sns(code) => iam(400, code),
 
             DeleteConflict => iam(409, "DeleteConflict"),

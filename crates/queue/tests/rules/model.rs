@@ -138,7 +138,7 @@ impl Model {
                 .position(|it| it.sequence == receipt.sequence && it.receives > 0);
             at.map_or(Verdict::Gone, |at| act(&mut self.messages, at, receipt)).into()
         });
-        outcome::Kind::Verdicts(Verdicts { verdicts: verdicts.collect() })
+        outcome::Kind::Verdicts(Verdicts { verdicts: verdicts.collect(), outbox_through: 0 })
     }
 }
 

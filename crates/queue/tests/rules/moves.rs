@@ -111,7 +111,7 @@ impl Run {
         let replica = &self.queues[&queue].steady;
         let body =
             replica.partition.holds(receipt.sequence).then(|| replica.payload(receipt.sequence));
-        let applied = Verdicts { verdicts: vec![Verdict::Applied.into()] };
+        let applied = Verdicts { verdicts: vec![Verdict::Applied.into()], outbox_through: 0 };
         if self.run(queue, Kind::Delete(Delete { receipts: vec![receipt] }))
             == outcome::Kind::Verdicts(applied)
         {

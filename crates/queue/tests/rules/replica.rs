@@ -36,7 +36,7 @@ impl Replica {
     pub fn offer(&self, source: u64, target: u64) -> Accept {
         let arrivals = self.partition.outbox(target).map(|item| Arrival {
             payload: self.payload(item.sequence),
-            origin: if item.task == 0 { source } else { 0 },
+            origin: if item.cause.is_none() { source } else { 0 },
             ..item.arrival
         });
         Accept { source, arrivals: arrivals.collect() }

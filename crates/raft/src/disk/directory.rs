@@ -82,7 +82,7 @@ impl DataDir for Directory {
             let new = path.with_extension("new");
             fs::remove_dir_all(&new).unwrap_or_default();
             create_private(&new).map_err(unusable)?;
-            drop(Rocks::open(&new, purpose, checkpoint_bytes)?);
+            drop(Rocks::create(&new, purpose, checkpoint_bytes)?);
             fs::rename(new, &path).and_then(|()| sync_with_ancestors(&path)).map_err(unusable)?;
         }
         Ok(Arc::new(Rocks::open(&path, purpose, checkpoint_bytes)?))

@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rocksdb::{
-    BlockBasedOptions, BottommostLevelCompaction, Cache, CompactOptions, DB, DBCompressionType,
-    DBRawIterator, DBRecoveryMode, Error, ErrorKind, FlushOptions, LogLevel, Options, ReadOptions,
-    Snapshot, WriteBatch, WriteOptions, properties,
+    BlockBasedOptions, BottommostLevelCompaction, CStrLike, Cache, CompactOptions, DB,
+    DBCompressionType, DBRawIterator, DBRecoveryMode, Error, ErrorKind, FlushOptions, LogLevel,
+    Options, ReadOptions, Snapshot, WriteBatch, WriteOptions, properties,
 };
 
 use super::{Change, Keys, Purpose, Store, View, Visitor};
@@ -18,6 +19,8 @@ use crate::{OpenError, damaged, fatal};
 const MIB: u64 = 1 << 20;
 /// Buffers and files stop growing with the checkpoint size here.
 const LARGEST_UNIT: u64 = 64 * MIB;
+const OLDEST_SNAPSHOT_SEQUENCE: &str = "rocksdb.oldest-snapshot-sequence";
+const LOOK_FOR_OLD_VIEWS: Duration = Duration::from_millis(100);
 const READ_FAILED: &str = "a read from the data directory failed";
 const WRITE_FAILED: &str = "a write to the data directory failed";
 
@@ -31,17 +34,27 @@ pub(super) struct Rocks {
 }
 
 impl Rocks {
+    pub(super) fn create(
+        path: &Path,
+        purpose: Purpose,
+        checkpoint_bytes: u64,
+    ) -> Result<Self, OpenError> {
+        let mut options = options_for(purpose, checkpoint_bytes);
+        options.create_if_missing(true);
+        Self::open_with(&options, path, purpose)
+    }
+
+    /// Never creates: RocksDB would take a store without `CURRENT` for new, and delete its files.
     pub(super) fn open(
         path: &Path,
         purpose: Purpose,
         checkpoint_bytes: u64,
     ) -> Result<Self, OpenError> {
-        let unit = checkpoint_bytes.min(LARGEST_UNIT);
-        let options = match purpose {
-            Purpose::Log => log_options(unit),
-            Purpose::Checkpoints => checkpoint_options(unit),
-        };
-        let db = DB::open(&options, path).map_err(|error| match is_damage(&error) {
+        Self::open_with(&options_for(purpose, checkpoint_bytes), path, purpose)
+    }
+
+    fn open_with(options: &Options, path: &Path, purpose: Purpose) -> Result<Self, OpenError> {
+        let db = DB::open(options, path).map_err(|error| match is_damage(&error) {
             true => OpenError::Damaged(error.into()),
             false => OpenError::Unreadable(path.into(), error.into()),
         })?;
@@ -50,11 +63,11 @@ impl Rocks {
             purpose,
             to_reclaim: Mutex::default(),
             reclaimer: Mutex::default(),
-            rewrites_blobs: Mutex::new(true),
+            rewrites_blobs: Mutex::new(false),
         })
     }
 
-    fn property(&self, name: &properties::PropName) -> u64 {
+    fn property(&self, name: impl CStrLike) -> u64 {
         self.db.property_int_value(name).or_stop(READ_FAILED).unwrap_or_default()
     }
 }
@@ -129,9 +142,18 @@ impl Store for Rocks {
     fn erase_former_values(&self, keys: Keys) {
         // Also deletes the write-ahead log.
         self.flush();
+        // A compaction keeps whatever a view can still see, such as that of a backup.
+        let latest = self.db.latest_sequence_number();
+        while self.property(properties::NUM_SNAPSHOTS) > 0
+            && self.property(OLDEST_SNAPSHOT_SEQUENCE) < latest
+        {
+            thread::sleep(LOOK_FOR_OLD_VIEWS);
+        }
         let mut options = CompactOptions::default();
         options.set_bottommost_level_compaction(BottommostLevelCompaction::ForceOptimized);
         self.db.compact_range_opt(Some(keys.start), Some(keys.end), &options);
+        // The C API drops a compaction's status, but a store in error refuses this.
+        self.flush();
     }
 
     fn release_memory(&self, above_bytes: u64) {
@@ -146,11 +168,11 @@ impl Store for Rocks {
         self.property(properties::LIVE_SST_FILES_SIZE)
     }
 
-    /// One compaction may copy the oldest quarter of all blobs. Without that, a blob file still
-    /// goes once all its blobs have.
+    /// One compaction may copy the oldest quarter of the blob files, which can hold nearly all the
+    /// bytes. Without that, a blob file still goes once all its blobs have.
     fn keep_within(&self, free_bytes: u64) {
-        let blobs = self.db.property_int_value("rocksdb.total-blob-file-size").or_stop(READ_FAILED);
-        let has_room = blobs.unwrap_or_default() / 2 <= free_bytes;
+        let blobs = self.property("rocksdb.total-blob-file-size");
+        let has_room = blobs <= free_bytes;
         let mut rewrites = self.rewrites_blobs.lock();
         let option = [("enable_blob_garbage_collection", if has_room { "true" } else { "false" })];
         if *rewrites != has_room && self.db.set_options(&option).is_ok() {
@@ -201,7 +223,8 @@ fn bounded(keys: Keys) -> ReadOptions {
 
 /// A full or failing disk is not damage: its files are good once it works again.
 fn is_damage(error: &Error) -> bool {
-    error.kind() == ErrorKind::Corruption || error.as_ref().contains("No such file or directory")
+    let is_missing = ["No such file or directory", "does not exist (create_if_missing is false)"];
+    error.kind() == ErrorKind::Corruption || is_missing.iter().any(|it| error.as_ref().contains(it))
 }
 
 trait OrStop<T> {
@@ -211,6 +234,14 @@ trait OrStop<T> {
 impl<T> OrStop<T> for Result<T, Error> {
     fn or_stop(self, what: &str) -> T {
         self.unwrap_or_else(|it| if is_damage(&it) { damaged(it) } else { fatal(what, it) })
+    }
+}
+
+fn options_for(purpose: Purpose, checkpoint_bytes: u64) -> Options {
+    let unit = checkpoint_bytes.min(LARGEST_UNIT);
+    match purpose {
+        Purpose::Log => log_options(unit),
+        Purpose::Checkpoints => checkpoint_options(unit),
     }
 }
 
@@ -234,7 +265,7 @@ fn checkpoint_options(unit: u64) -> Options {
     options.set_enable_blob_files(true);
     options.set_min_blob_size(4096);
     options.set_blob_file_size(unit);
-    options.set_enable_blob_gc(true);
+    // Blobs are not rewritten until `keep_within` has found room.
     options.set_blob_gc_force_threshold(0.5);
     // A checkpoint of a draining backlog touches both its ends, so each compaction of one rewrites
     // all that lies between.
@@ -248,7 +279,6 @@ fn common_options(unit: u64) -> Options {
     table.set_block_cache(&Cache::new_lru_cache(8 * MIB as usize));
 
     let mut options = Options::default();
-    options.create_if_missing(true);
     options.set_block_based_table_factory(&table);
     // Not every build of RocksDB has the same codecs, and any build must open any directory.
     options.set_compression_type(DBCompressionType::None);
@@ -261,6 +291,8 @@ fn common_options(unit: u64) -> Options {
     // A stall would freeze every group. Writers are held back by checkpoints and free space instead.
     options.set_level_zero_slowdown_writes_trigger(1000);
     options.set_level_zero_stop_writes_trigger(2000);
+    // The default is as large as the disk's reserve.
+    options.set_max_manifest_file_size(4 * MIB as usize);
     options.set_log_level(LogLevel::Warn);
     options.set_keep_log_file_num(3);
     options.set_stats_dump_period_sec(0);

@@ -4,7 +4,9 @@
 use std::ops::ControlFlow;
 use std::panic::{catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
-use std::{fs, iter};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, iter, thread};
 
 use bytes::Bytes;
 use rand::rngs::StdRng;
@@ -37,10 +39,30 @@ fn damaged_checkpoints_never_show_a_hole_or_a_wrong_value() {
     assert_damage_is_noticed(Purpose::Checkpoints);
 }
 
+#[test]
+fn a_former_value_is_erased_once_no_view_shows_it() {
+    let dir = TempDir::new().unwrap();
+    let store = Arc::new(Rocks::create(dir.path(), Purpose::Checkpoints, 1 << 20).unwrap());
+    let put = |text: &'static str| store.write(vec![Change::Put(key(0, &[]), text.into())], false);
+    put("the former key");
+    let view = store.clone().view();
+    put("the present key");
+    thread::scope(|scope| {
+        scope.spawn(|| store.erase_former_values(tagged(0)));
+        thread::sleep(Duration::from_millis(300));
+        drop(view);
+    });
+    drop(store);
+    let read = |(name, _)| fs::read(dir.path().join(name)).unwrap();
+    let files = files_with_data(dir.path()).into_iter().flat_map(read).collect::<Vec<_>>();
+    let files = String::from_utf8_lossy(&files);
+    assert!(files.contains("the present key") && !files.contains("the former key"));
+}
+
 fn assert_damage_is_noticed(purpose: Purpose) {
     on_stop(|why| resume_unwind(Box::new(why)));
     let dir = TempDir::new().unwrap();
-    let store = open(dir.path(), purpose).unwrap();
+    let store = Rocks::create(dir.path(), purpose, 1 << 20).unwrap();
     for number in 0..BATCHES {
         store.write(vec![Change::Put(key(0, &[number]), value(number))], purpose == Purpose::Log);
         if number % FLUSH_EVERY == FLUSH_EVERY - 1 {
@@ -60,7 +82,10 @@ fn assert_damage_is_noticed(purpose: Purpose) {
             let copy = crashed_copy(whole.path());
             println!("{}: {harm:?}", name.display());
             harm.do_to(&copy.path().join(&name));
-            noticed += usize::from(batches_in(copy.path(), purpose).is_none());
+            if batches_in(copy.path(), purpose).is_none() {
+                noticed += 1;
+                assert_eq!(batches_in(copy.path(), purpose), None, "a restart hid the damage");
+            }
         }
     }
     assert!(noticed > 4 * HARMS_OF_EACH_KIND, "only {noticed} harms were noticed");

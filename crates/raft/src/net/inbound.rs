@@ -173,7 +173,7 @@ async fn answer(host: &Host, from: NodeId, to: Addressee, request: Kind) -> Opti
         }
         Kind::TransferLeader(mut transfer) => {
             // openraft would wait to see this entry flushed, and after a restart it sees no flush
-            // until the next is appended.
+            // until it has heard from a leader.
             transfer.last.take_if(|last| replica.log.marks().last >= Some((*last).into()));
             raft.handle_transfer_leader(transfer.try_into().ok()?).await.ok()?.ok()?;
             replica.wake(host);

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
+use openraft::ServerState;
 use openraft::async_runtime::WatchReceiver;
 use openraft::base::{BoxFuture, BoxStream};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError};
@@ -140,10 +141,20 @@ impl Client {
     async fn wait_to_append(&self) -> Result<Arc<Link>, Unreachable> {
         loop {
             match self.wait_for_link().await {
-                Err(_) if !self.shared.sleep.is_awake() && self.shared.log.is_small() => {}
+                Err(_) if self.may_wait_on() => {}
                 waited => return waited,
             }
         }
+    }
+
+    /// openraft polls a closed stream to its end, so the wait must end when the stream is unwanted.
+    fn may_wait_on(&self) -> bool {
+        let is_wanted = self.shared.members.get().is_some_and(|metrics| {
+            let metrics = metrics.borrow_watched();
+            metrics.state == ServerState::Leader
+                && metrics.membership_config.get_node(&self.to.replica).is_some()
+        });
+        is_wanted && !self.shared.sleep.is_awake() && self.shared.log.is_small()
     }
 
     async fn ask(&self, request: Kind) -> Result<Kind, Unreachable> {

@@ -87,9 +87,7 @@ impl Service {
         body: &[u8],
         origin: Origin,
     ) -> Result<Caller<'a>> {
-        let prove = |secret: &str| {
-            Ok(signature.verify(&signature.signing_key(secret), body, SystemTime::now())?)
-        };
+        let prove = |secret: &str| Ok(signature.verify(secret, body, SystemTime::now())?);
         let (key_id, token) = (signature.key_id(), signature.session_token());
         self.identify(key_id, token, Some(signature.service()), origin, prove).await
     }
@@ -128,5 +126,8 @@ fn owner(catalog: &Catalog, key_id: &str, session: Option<&Session>) -> Option<A
 }
 
 fn unknown_key() -> Error {
-    ErrorKind::InvalidClientTokenId.with("The security token included in the request is invalid.")
+    ErrorKind::InvalidClientTokenId.with(
+        "The security token included in the request is invalid. Check that the access key id is \
+         an active one of this cluster, and that a session's token comes with it.",
+    )
 }

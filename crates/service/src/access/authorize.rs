@@ -106,6 +106,18 @@ impl Service {
         self.authorize(caller, action, &Target { request_tags, ..self.target(queue, &policy) })
     }
 
+    /// Authorizes an action of the cluster's own API, and brings the catalog up to date for it.
+    pub(crate) async fn administer(&self, caller: &Caller<'_>) -> Result<()> {
+        self.authorize_on_cluster(caller)?;
+        Ok(self.backend.refresh_catalog().await?)
+    }
+
+    pub(crate) fn authorize_on_cluster(&self, caller: &Caller<'_>) -> Result<()> {
+        let first = self.backend.catalog().cluster().account_id.clone();
+        let cluster = Target::new(format!("arn:aws:ferryq::{first}:cluster"), &first);
+        self.authorize(caller, caller.action, &cluster)
+    }
+
     /// Asks without refusing the request.
     pub(crate) fn allows(&self, caller: &Caller<'_>, action: &str, queue: &Arc<Queue>) -> bool {
         self.has_free_hand(caller, queue)
@@ -116,7 +128,7 @@ impl Service {
         caller.is_root_of(&queue.account_id) && queue.settings().policy.is_none()
     }
 
-    pub(super) fn target<'a>(
+    pub(crate) fn target<'a>(
         &self,
         queue: &'a Queue,
         policy: &'a Option<Arc<Policy>>,

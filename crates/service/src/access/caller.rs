@@ -55,11 +55,6 @@ impl<'a> Caller<'a> {
         Self { account_id, who, origin, action, api, is_authorized, subject, detail, trace_header }
     }
 
-    /// False on a cluster that requires no key, unless it knows the caller's.
-    pub fn has_proved_who_it_is(&self) -> bool {
-        matches!(self.who, Who::Signed { .. })
-    }
-
     pub fn is_anonymous(&self) -> bool {
         matches!(self.who, Who::Anonymous)
     }

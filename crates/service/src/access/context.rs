@@ -7,11 +7,11 @@ use ferryq_catalog::IdentityKind;
 use ferryq_policy::{Context, Lookup};
 
 use super::{Caller, Target, arn_of};
-use crate::iam::date;
+use crate::clock::date;
 use crate::now_millis;
 
-/// No request to ferryq has these. Any other key that is not answered below is unknown.
-const NEVER_PRESENT: [&str; 9] = [
+/// Absent unless an action gives them. Any other key that is not answered below is unknown.
+const USUALLY_ABSENT: [&str; 11] = [
     "aws:calledvia",
     "aws:multifactorauthage",
     "aws:multifactorauthpresent",
@@ -21,6 +21,8 @@ const NEVER_PRESENT: [&str; 9] = [
     "aws:sourceowner",
     "aws:sourcevpc",
     "aws:sourcevpce",
+    "sns:endpoint",
+    "sns:protocol",
 ];
 
 pub(super) struct Facts<'a> {
@@ -66,9 +68,9 @@ impl Context for Facts<'_> {
                 "aws:username" => identity
                     .filter(|it| it.kind() == IdentityKind::User)
                     .map(|it| (&it.name).into()),
-                _ if NEVER_PRESENT.contains(&key) => None,
                 _ => match target.facts.iter().find(|(name, _)| *name == key) {
                     Some((_, value)) => value.map(Cow::from),
+                    None if USUALLY_ABSENT.contains(&key) => None,
                     None => return Lookup::Unknown,
                 },
             },

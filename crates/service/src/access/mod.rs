@@ -12,6 +12,10 @@ mod prepared;
 mod sessions;
 mod visitors;
 
+mod proto {
+    include!(concat!(env!("OUT_DIR"), "/ferryq.access.rs"));
+}
+
 pub(crate) use audit::Audit;
 pub(crate) use authorize::{OWNER_ONLY, Target};
 pub use caller::{Caller, Origin};

@@ -9,9 +9,9 @@ use ferryq_policy::{Context, Denial, Lookup, Policies, Principal, Request};
 use super::authorize::WhyNot;
 use super::caller::Who;
 use super::context::Facts;
+use super::proto::SessionToken;
 use super::sessions::Session;
 use super::{Caller, Origin, Target};
-use crate::payload::SessionToken;
 use crate::{Api, Service};
 
 const FROM_WITHIN: Origin =

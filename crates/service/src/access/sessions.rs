@@ -8,10 +8,12 @@ use ferryq_policy::{Kind, Policy};
 use prost::Message;
 use serde_json::json;
 
+use super::proto::SessionToken;
 use super::{Caller, Target};
-use crate::iam::{check_name, check_policy, date, new_id, new_secret, validation};
+use crate::clock::date;
+use crate::error::validation;
+use crate::iam::{check_name, check_policy, new_id, new_secret};
 use crate::input::{AssumeRole, required};
-use crate::payload::SessionToken;
 use crate::{ErrorKind, Output, Result, Service, now_millis};
 
 const SHORTEST_SECONDS: u32 = 900;
@@ -76,6 +78,9 @@ impl Service {
         // Ignoring them would give more than was asked for.
         if input.policy_arns.is_some_and(|arns| !arns.is_empty()) {
             return Err(validation("There are no managed policies. Give the policy itself."));
+        }
+        if input.tags.is_some_and(|tags| !tags.is_empty()) {
+            return Err(validation("There are no session tags. Tag the role, or give a Policy."));
         }
 
         let (account_id, role_name) =

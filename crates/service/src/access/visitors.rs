@@ -1,13 +1,15 @@
 //! People at the console, who give their key once and then show a ticket. A ticket is stored
 //! nowhere and holds the key, wrapped, so any node can check it, and it ends with the key.
+//! The catalog lists those that were ended by signing out.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use ferryq_catalog::change;
 use prost::Message;
 use subtle::ConstantTimeEq;
 
 use super::caller::Who;
+use super::proto::Ticket;
 use super::{Caller, Origin};
-use crate::payload::Ticket;
 use crate::{Error, ErrorKind, Result, Service, now_millis};
 
 pub const SIGN_IN_SECONDS: u64 = 12 * 60 * 60;
@@ -40,6 +42,14 @@ impl Service {
         self.requires_keys().await?;
         let ticket = self.checked_ticket(key_id, secret, session_token, origin).await?;
         Ok(BASE64_URL_SAFE_NO_PAD.encode(self.master().wrap(CONTEXT, &ticket.encode_to_vec())))
+    }
+
+    /// Ends the ticket on every node, and so any copy of it too.
+    pub async fn sign_out(&self, visitor: &Visitor) -> Result<()> {
+        if let Some(ticket) = &visitor.ticket {
+            self.backend.change_catalog(change::Kind::EndTicket(ticket.expires)).await?;
+        }
+        Ok(())
     }
 
     /// `None` for someone who has to sign in. If the cluster requires no key, nobody has to,
@@ -127,6 +137,9 @@ impl Service {
     async fn holder_of<'a>(&self, ticket: &'a Ticket, origin: Origin) -> Result<Caller<'a>> {
         self.backend.check_master()?;
         self.catch_up().await?;
+        if self.backend.catalog().has_ended_ticket(ticket.expires) {
+            return Err(ErrorKind::AccessDenied.with("You have signed out."));
+        }
         let prove = |secret: &str| match secret.as_bytes().ct_eq(ticket.secret.as_bytes()).into() {
             true => Ok(()),
             false => Err(ErrorKind::SignatureDoesNotMatch.with("The secret is not that key's.")),

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use ferryq_catalog::{AccessKey, Identity, IdentityKind};
 use serde_json::{Value, json};
 
-use super::{date, new_entity, new_id, new_secret, over_quota, page, validation};
+use super::{new_entity, new_id, new_secret, page};
+use crate::clock::date;
+use crate::error::{over_quota, validation};
 use crate::input::{Iam, required};
 use crate::{Caller, Error, ErrorKind, Output, Result, Service, stored_key};
 

@@ -7,8 +7,10 @@ use ferryq_policy::Kind;
 use serde_json::{Value, json};
 
 use super::syntax::{check_path, encoded};
-use super::{check_policy, date, name_in, new_entity, new_id, over_quota, page, validation};
+use super::{check_policy, name_in, new_entity, new_id, page};
 use crate::access::arn_of;
+use crate::clock::date;
+use crate::error::{over_quota, validation};
 use crate::input::{Iam, Text, required};
 use crate::queues::tags::{MAX_TAGS, check_tag, keys_to_remove};
 use crate::{Caller, Error, ErrorKind, Output, Result, Service, forbidden_character, now_millis};
@@ -87,7 +89,13 @@ impl Service {
         let entities =
             catalog.identities(&caller.account_id, kind).filter(|it| it.path.starts_with(prefix));
         let entities = entities.map(|it| (it.name.to_ascii_lowercase(), &**it));
-        page(input, &format!("{}s", title(kind)), entities, describe)
+        // Reading tags takes a permission of its own.
+        let without_tags = |entity: &Identity| {
+            let mut described = describe(entity);
+            described["Tags"].take();
+            described
+        };
+        page(input, &format!("{}s", title(kind)), entities, without_tags)
     }
 
     pub(crate) async fn delete_entity(

@@ -11,8 +11,9 @@ use std::sync::Arc;
 use ferryq_catalog::{Identity, IdentityKind, Outcome, change};
 use serde_json::{Value, json};
 
-pub(crate) use self::syntax::{check_name, check_policy, date, new_id, new_secret, validation};
+pub(crate) use self::syntax::{check_name, check_policy, new_id, new_secret};
 use crate::access::{Target, arn_of};
+use crate::error::validation;
 use crate::input::{Iam, required};
 use crate::{ATTEMPTS, Caller, Error, ErrorKind, Output, Result, Service, contended};
 
@@ -142,8 +143,4 @@ fn noun(kind: IdentityKind) -> &'static str {
 
 fn no_such(noun: &str, name: &str) -> Error {
     ErrorKind::NoSuchEntity.with(format!("The {noun} with name {name} cannot be found."))
-}
-
-pub(crate) fn over_quota(quota: &str, limit: usize) -> Error {
-    ErrorKind::LimitExceeded.with(format!("Cannot exceed quota for {quota}: {limit}"))
 }

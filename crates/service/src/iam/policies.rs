@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::entities::title;
 use super::syntax::{encoded, policy_size};
-use super::{check_name, check_policy, no_such, noun, over_quota, page};
+use super::{check_name, check_policy, no_such, noun, page};
+use crate::error::over_quota;
 use crate::input::{Iam, required};
 use crate::{Caller, Error, Output, Result, Service};
 

@@ -1,21 +1,17 @@
-//! The names, ids, documents and dates of IAM.
+//! The names, ids and documents of IAM.
 
 use std::ops::RangeInclusive;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use ferryq_policy::{Kind, Policy};
-use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use rand::distr::{Alphanumeric, SampleString};
 use rand::seq::IndexedRandom;
 
-use crate::{Error, ErrorKind, Result};
+use crate::error::{over_quota, validation};
+use crate::{ErrorKind, Result};
 
 /// Room for indentation, checked before parsing.
 const MAX_POLICY_BYTES_AS_SENT: usize = 128 << 10;
-
-pub(crate) fn validation(message: impl Into<String>) -> Error {
-    ErrorKind::Validation.with(message)
-}
 
 pub(crate) fn check_name<'a>(
     parameter: &str,
@@ -48,7 +44,7 @@ pub(super) fn policy_size(text: &str) -> usize {
 
 pub(crate) fn check_policy(text: &str, kind: Kind, max_size: usize) -> Result<()> {
     if text.len() > MAX_POLICY_BYTES_AS_SENT.min(8 * max_size) || policy_size(text) > max_size {
-        return Err(super::over_quota("PolicySize", max_size));
+        return Err(over_quota("PolicySize", max_size));
     }
     Policy::validate(text, kind).map_err(|why| ErrorKind::MalformedPolicyDocument.with(why))
 }
@@ -58,10 +54,6 @@ pub(super) fn encoded(document: &str) -> String {
     utf8_percent_encode(document, NON_ALPHANUMERIC).to_string()
 }
 
-pub(crate) fn date(timestamp: u64) -> String {
-    Timestamp::from_second((timestamp / 1000) as i64).unwrap_or_default().to_string()
-}
-
 pub(crate) fn new_id(prefix: &str, letters: usize) -> String {
     let letter = |_| b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567".choose(&mut rand::rng()).copied();
     prefix.chars().chain((0..letters).filter_map(letter).map(char::from)).collect()
@@ -69,5 +61,5 @@ pub(crate) fn new_id(prefix: &str, letters: usize) -> String {
 
 /// Letters and digits alone, so that it can stand in a broker's URL.
 pub(crate) fn new_secret() -> String {
-    BASE64_STANDARD.encode(rand::random::<[u8; 30]>()).replace('+', "a").replace('/', "b")
+    Alphanumeric.sample_string(&mut rand::rng(), 40)
 }

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{MANAGED_ALIAS, short_name};
-use crate::iam::{date, over_quota, validation};
+use crate::clock::date;
+use crate::error::{over_quota, validation};
 use crate::input::{CreateKey, OnKey, required};
 use crate::{ATTEMPTS, Caller, Error, ErrorKind, Output, Result, Service, contended};
 

@@ -106,8 +106,10 @@ impl Service {
 
     async fn own_key(&self, name: &str) -> Result<Arc<Key>> {
         self.look_up(|catalog| find_own(catalog, name)).await?.ok_or_else(|| {
-            ErrorKind::KmsNotFound
-                .with(format!("The key {name} does not exist. Make it with `ferryq key create`."))
+            ErrorKind::KmsNotFound.with(format!(
+                "The key {name} does not exist. Name it by its id or as alias/NAME, or make it \
+                 with `ferryq key create`."
+            ))
         })
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::proto::Part;
 use super::{Content, Cursor, hex};
-use crate::iam::validation;
+use crate::error::validation;
 use crate::input::{OnBackup, required};
 use crate::{Caller, ErrorKind, Output, Result, Service};
 

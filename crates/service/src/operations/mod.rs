@@ -15,7 +15,9 @@ use async_trait::async_trait;
 use ferryq_crypto::Master;
 use ferryq_queue::Restore;
 
+pub use proto::Part;
 pub use proto::part::Content;
+pub use status::{NodeStatus, Status, Troubled, UpkeepSettings};
 
 use crate::{Fault, Scrape};
 

@@ -6,7 +6,7 @@ use ferryq_catalog::{Node, NodeState, Outcome, SetNodeState, Upkeep, change};
 use serde_json::json;
 
 use super::{ClusterView, hex};
-use crate::iam::validation;
+use crate::error::validation;
 use crate::input::{ConfigureCluster, Integer, OnNode, required};
 use crate::{Caller, Error, ErrorKind, Output, Result, Service, contended};
 

@@ -12,7 +12,7 @@ use super::backup::signing_key;
 use super::nodes::conflict;
 use super::proto::Part;
 use super::{Content, hex};
-use crate::iam::validation;
+use crate::error::validation;
 use crate::input::{Blob, OnRestore, Text, required};
 use crate::{Caller, Error, Output, Result, Service};
 

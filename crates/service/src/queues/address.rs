@@ -38,7 +38,11 @@ pub(crate) fn is_queue_name(text: &str) -> bool {
     text.len() <= 80 && is_identifier(text.strip_suffix(FIFO_SUFFIX).unwrap_or(text))
 }
 
-pub(crate) fn is_account_id(text: &str) -> bool {
+pub(crate) fn queue_arn(region: &str, account_id: &str, name: &str) -> String {
+    format!("arn:aws:sqs:{region}:{account_id}:{name}")
+}
+
+pub fn is_account_id(text: &str) -> bool {
     text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 

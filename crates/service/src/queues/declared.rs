@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use ferryq_catalog::{Outcome, Queue, RedrivePolicy};
+use ferryq_catalog::{Catalog, Outcome, Queue, RedrivePolicy};
 use futures_util::{StreamExt, stream};
 use tokio::time::sleep;
 
@@ -101,7 +101,7 @@ impl Declared {
         let attributes: Vec<_> = attributes.collect();
         let mut settings = settings::with_attributes(queue.settings().clone(), &attributes)?;
         if let Some((target_name, max_receive_count)) = self.dead_letter.clone() {
-            let target_arn = format!("arn:aws:sqs:{region}:{}:{target_name}", queue.account_id);
+            let target_arn = super::address::queue_arn(region, &queue.account_id, &target_name);
             settings.redrive_policy =
                 Some(RedrivePolicy { target_arn, target_name, max_receive_count });
         }
@@ -129,25 +129,43 @@ impl Service {
     }
 
     async fn declare_one(&self, declared: &Declared) -> Result<()> {
+        let new = |account_id: &str| declared.as_new(&self.region, account_id);
+        self.declare_with(new, |queue| declared.apply_to(queue, &self.region)).await
+    }
+
+    /// Creates the queue or topic that `new` gives for the first account or, if that exists,
+    /// changes it with `apply`.
+    pub(crate) async fn declare_with(
+        &self,
+        new: impl FnOnce(&str) -> Result<Queue>,
+        apply: impl Fn(&mut Queue) -> Result<()>,
+    ) -> Result<()> {
         self.check_not_restoring()?;
         let account_id = self.backend.catalog().cluster().account_id.clone();
-        let find = || self.backend.catalog().queue(&account_id, &declared.name).cloned();
+        let new = new(&account_id)?;
+        let (name, is_topic) = (new.name.clone(), new.is_topic());
+        let find = || {
+            let catalog = self.backend.catalog();
+            let by_name = if is_topic { Catalog::topic } else { Catalog::queue };
+            by_name(&catalog, &account_id, &name).cloned()
+        };
+        let audit = |did: &str| match is_topic {
+            true => tracing::info!(target: "audit", topic = name, "audit: {did} a declared topic"),
+            false => tracing::info!(target: "audit", queue = name, "audit: {did} a declared queue"),
+        };
         if find().is_none() {
-            let outcome = self.create(declared.as_new(&self.region, &account_id)?).await?;
-            match outcome {
-                Outcome::Done => {
-                    tracing::info!(target: "audit", queue = declared.name, "audit: made a declared queue")
-                }
+            match self.create(new).await? {
+                Outcome::Done => audit("made"),
                 Outcome::NameTaken => {}
                 outcome => return Err(refusal(outcome)),
             }
         }
-        let queue = find().ok_or_else(Error::no_such_queue)?;
-        let mut wanted = Queue::clone(&queue);
-        declared.apply_to(&mut wanted, &self.region)?;
-        if wanted != *queue {
-            self.update_queue(queue, |queue| declared.apply_to(queue, &self.region)).await?;
-            tracing::info!(target: "audit", queue = declared.name, "audit: changed a declared queue");
+        let existing = find().ok_or_else(Error::no_such_queue)?;
+        let mut wanted = Queue::clone(&existing);
+        apply(&mut wanted)?;
+        if wanted != *existing {
+            self.update_queue(existing, apply).await?;
+            audit("changed");
         }
         Ok(())
     }

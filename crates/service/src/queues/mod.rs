@@ -223,7 +223,7 @@ impl Service {
     }
 
     pub fn arn_of(&self, account_id: &str, name: &str) -> String {
-        format!("arn:aws:sqs:{}:{account_id}:{name}", self.region)
+        address::queue_arn(&self.region, account_id, name)
     }
 }
 

@@ -4,7 +4,7 @@ use ferryq_catalog::Queue;
 use serde_json::{Value, json};
 
 use super::address::is_account_id;
-use super::policy::{MAX_PRINCIPALS, Policy, over_limit};
+use super::policy::{OF_A_QUEUE, Policy, over_limit};
 use crate::access::{OWNER_ONLY, root_arn};
 use crate::input::{AddPermission, List, RemovePermission, Text, is_identifier, required};
 use crate::{Api, Caller, Error, Output, Result, Service};
@@ -42,7 +42,7 @@ impl Service {
 
 fn statement(
     label: &str,
-    accounts: List<Text<'_>, MAX_PRINCIPALS>,
+    accounts: List<Text<'_>, { OF_A_QUEUE.principals }>,
     actions: List<Text<'_>, 7>,
     queue_arn: &str,
 ) -> Result<Value> {
@@ -50,7 +50,8 @@ fn statement(
         let reason = "Must be 1 to 80 alphanumeric characters, hyphens or underscores.";
         return Err(Error::invalid_value("Label", label, reason));
     }
-    let accounts = accounts.or_count().map_err(|_| over_limit(MAX_PRINCIPALS, "principals"))?;
+    let accounts =
+        accounts.or_count().map_err(|_| over_limit(OF_A_QUEUE.principals, "principals"))?;
     let actions = actions.or_count().map_err(|_| over_limit(7, "actions in a statement"))?;
     if let Some(account) = accounts.iter().find(|account| !is_account_id(account)) {
         return Err(Error::invalid_value("AWSAccountId", &**account, "Must be 12 digits."));
@@ -111,6 +112,6 @@ fn edit_statements(
     let mut statements = policy.statements().to_vec();
     edit(&mut statements)?;
     policy.set_statements(statements);
-    *text = if policy.statements().is_empty() { None } else { Some(policy.to_text()?) };
+    *text = if policy.statements().is_empty() { None } else { Some(policy.to_text(OF_A_QUEUE)?) };
     Ok(())
 }

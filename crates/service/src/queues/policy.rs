@@ -5,11 +5,17 @@ use serde_json::{Map, Value, json};
 use super::settings::invalid_attribute;
 use crate::{Error, ErrorKind, Result};
 
-const MAX_BYTES: usize = 8192;
 /// Room for indentation, checked before parsing because a parsed document is many times larger.
-const MAX_BYTES_AS_SENT: usize = 16 * MAX_BYTES;
-const MAX_STATEMENTS: usize = 20;
-pub(super) const MAX_PRINCIPALS: usize = 50;
+const MAX_BYTES_AS_SENT: usize = 128 << 10;
+
+pub(crate) const OF_A_QUEUE: Quotas = Quotas { bytes: 8192, statements: 20, principals: 50 };
+pub(crate) const OF_A_TOPIC: Quotas = Quotas { bytes: 30 << 10, statements: 100, principals: 200 };
+
+pub(crate) struct Quotas {
+    bytes: usize,
+    statements: usize,
+    pub(super) principals: usize,
+}
 
 /// Equal to another that differs only in whitespace or the order of keys.
 #[derive(Debug, PartialEq)]
@@ -23,7 +29,7 @@ impl Policy {
 
     pub(crate) fn parse(text: &str) -> Result<Self> {
         if text.len() > MAX_BYTES_AS_SENT {
-            return Err(over_limit(MAX_BYTES, "bytes"));
+            return Err(over_limit(MAX_BYTES_AS_SENT, "bytes, whitespace included"));
         }
         let document = serde_json::from_str::<Map<_, _>>(text);
         let policy = Self(document.map_err(|_| invalid_attribute("Policy"))?.into());
@@ -37,15 +43,15 @@ impl Policy {
     }
 
     /// The compact text that is stored, if the policy is within the quotas.
-    pub(crate) fn to_text(&self) -> Result<String> {
-        if self.statements().len() > MAX_STATEMENTS {
-            return Err(over_limit(MAX_STATEMENTS, "statements"));
+    pub(crate) fn to_text(&self, most: Quotas) -> Result<String> {
+        if self.statements().len() > most.statements {
+            return Err(over_limit(most.statements, "statements"));
         }
-        if self.statements().iter().map(count_principals).sum::<usize>() > MAX_PRINCIPALS {
-            return Err(over_limit(MAX_PRINCIPALS, "principals"));
+        if self.statements().iter().map(count_principals).sum::<usize>() > most.principals {
+            return Err(over_limit(most.principals, "principals"));
         }
         let text = self.0.to_string();
-        if text.len() > MAX_BYTES { Err(over_limit(MAX_BYTES, "bytes")) } else { Ok(text) }
+        if text.len() > most.bytes { Err(over_limit(most.bytes, "bytes")) } else { Ok(text) }
     }
 
     /// A lone statement may stand without a list around it.

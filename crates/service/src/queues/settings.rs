@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use ferryq_catalog::{Fifo, Settings};
 
 use super::limits::{DELAY_SECONDS, MAX_MESSAGE_BYTES, VISIBILITY_SECONDS, WAIT_SECONDS};
-use super::policy::Policy;
+use super::policy::{OF_A_QUEUE, Policy};
 use super::redrive::{self, AllowPolicy};
 use crate::input::Text;
 use crate::{Error, ErrorKind, Result, forbidden_character};
@@ -144,7 +144,7 @@ fn set(settings: &mut Settings, name: &str, value: &str) -> Result<()> {
         "DelaySeconds" => settings.delay_seconds = number(DELAY_SECONDS)?,
         "ReceiveMessageWaitTimeSeconds" => settings.receive_wait_seconds = number(WAIT_SECONDS)?,
         "Policy" if value.is_empty() => settings.policy = None,
-        "Policy" => settings.policy = Some(Policy::parse(value)?.to_text()?),
+        "Policy" => settings.policy = Some(Policy::parse(value)?.to_text(OF_A_QUEUE)?),
         redrive::POLICY if value.is_empty() => settings.redrive_policy = None,
         redrive::POLICY => settings.redrive_policy = Some(redrive::parse_policy(value)?),
         redrive::ALLOW_POLICY if value.is_empty() => settings.redrive_allow_policy = None,

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use ferryq_catalog::{Outcome, Queue, Subscriber};
+use ferryq_catalog::{Queue, Subscriber};
 
 use super::subscriptions::{add_subscription, new_subscription, set_all, to_same_queue};
 use super::{check_tag, settings};
+use crate::queues::address::queue_arn;
 use crate::queues::tags;
 use crate::{Declared, Error, Result, Service, Spot};
 
@@ -46,7 +47,7 @@ impl DeclaredTopic {
         }
         tags::add(topic, &self.tags).map_err(|it| (Spot::Queue, it))?;
         for (queue, attributes) in &self.subscriptions {
-            let endpoint = format!("arn:aws:sqs:{region}:{}:{queue}", topic.account_id);
+            let endpoint = queue_arn(region, &topic.account_id, queue);
             subscribe(topic, &endpoint, attributes)
                 .map_err(|it| (Spot::Subscription(queue.clone()), it))?;
         }
@@ -66,26 +67,13 @@ fn subscribe(topic: &mut Queue, endpoint: &str, attributes: &Attributes) -> Resu
 
 impl Service {
     pub(crate) async fn declare_topic(&self, declared: &DeclaredTopic) -> Result<()> {
-        self.check_not_restoring()?;
-        let account_id = self.backend.catalog().cluster().account_id.clone();
-        let find = || self.backend.catalog().topic(&account_id, &declared.name).cloned();
         let apply =
             |topic: &mut Queue| declared.apply_to(topic, &self.region).map_err(|(_, it)| it);
-        if find().is_none() {
-            // Whole, so that nothing is published to it before it has its subscriptions.
-            let mut topic = settings::new_topic(&account_id, &declared.name)?;
-            apply(&mut topic)?;
-            if self.create(topic).await? == Outcome::Done {
-                tracing::info!(target: "audit", topic = declared.name, "audit: made a declared topic");
-            }
-        }
-        let topic = find().ok_or_else(Error::no_such_queue)?;
-        let mut wanted = Queue::clone(&topic);
-        apply(&mut wanted)?;
-        if wanted != *topic {
-            self.update_queue(topic, apply).await?;
-            tracing::info!(target: "audit", topic = declared.name, "audit: changed a declared topic");
-        }
-        Ok(())
+        // Whole, so that nothing is published to it before it has its subscriptions.
+        let new = |account_id: &str| {
+            let mut topic = settings::new_topic(account_id, &declared.name)?;
+            apply(&mut topic).map(|()| topic)
+        };
+        self.declare_with(new, apply).await
     }
 }

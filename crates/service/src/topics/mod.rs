@@ -67,11 +67,11 @@ impl Service {
                     let mut again = Queue::clone(&existing);
                     set_all(&mut again)?;
                     again.tags.extend(wanted.tags.clone());
-                    if again != *existing {
-                        return Err(invalid(
-                            "Attributes",
-                            "Topic already exists with different attributes",
-                        ));
+                    if again.tags != existing.tags {
+                        return Err(invalid("Tags", "Topic already exists with different tags"));
+                    } else if again != *existing {
+                        let reason = "Topic already exists with different attributes";
+                        return Err(invalid("Attributes", reason));
                     } else if topic_of(&existing).is_closed {
                         self.set_closed(existing, false).await?;
                     }
@@ -110,7 +110,8 @@ impl Service {
     pub(crate) async fn tag_topic(&self, caller: &Caller<'_>, input: Sns<'_>) -> Result<Output> {
         let tags = check_tags(required("Tags", input.tags)?)?;
         let topic = self.resource_at(caller, input.resource_arn, Some(&tags)).await?;
-        self.update_queue(topic, |topic| tags::add(topic, &tags)).await?;
+        self.update_queue(topic, |topic| tags::add(topic, &tags).map_err(|_| too_many_tags()))
+            .await?;
         Ok(Output::Record(json!({})))
     }
 
@@ -136,7 +137,7 @@ impl Service {
 
     /// The topic that an ARN names, once the caller may do this to it.
     async fn topic_at(&self, caller: &Caller<'_>, arn: &str) -> Result<Arc<Queue>> {
-        self.topic_for_tags(caller, arn, None).await
+        self.topic_given(caller, arn, None, &[]).await
     }
 
     async fn resource_at(
@@ -145,17 +146,19 @@ impl Service {
         arn: Option<Text<'_>>,
         request_tags: Option<&BTreeMap<String, String>>,
     ) -> Result<Arc<Queue>> {
-        let found = self.topic_for_tags(caller, &required("ResourceArn", arn)?, request_tags).await;
+        let arn = required("ResourceArn", arn)?;
+        let found = self.topic_given(caller, &arn, request_tags, &[]).await;
         let missing = || ErrorKind::Sns("ResourceNotFound").with("Resource does not exist");
         found.map_err(|error| if error == no_such_topic() { missing() } else { error })
     }
 
     /// Only a caller who would have been allowed learns that there is none.
-    async fn topic_for_tags(
+    async fn topic_given(
         &self,
         caller: &Caller<'_>,
         arn: &str,
         request_tags: Option<&BTreeMap<String, String>>,
+        facts: &[(&str, Option<&str>)],
     ) -> Result<Arc<Queue>> {
         let (account_id, name) =
             parse_arn(arn).ok_or_else(|| invalid("TopicArn", "It is not a topic's ARN."))?;
@@ -163,11 +166,14 @@ impl Service {
         else {
             let absent = Target {
                 request_tags,
+                facts,
                 ..Target::new(self.topic_arn(account_id, name), account_id)
             };
             return self.authorize(caller, caller.action, &absent).and(Err(no_such_topic()));
         };
-        self.authorize_on(caller, caller.action, &topic, request_tags).map(|()| topic)
+        let policy = self.policy_of(&topic);
+        let target = Target { request_tags, facts, ..self.target(&topic, &policy) };
+        self.authorize(caller, caller.action, &target).map(|()| topic.clone())
     }
 
     /// Of every account, since a subscription is listed for whoever made it.
@@ -232,7 +238,10 @@ pub(crate) fn in_terms_of_sns(error: Error) -> Error {
         TooManyEntriesInBatchRequest => "TooManyEntriesInBatchRequest",
         KmsAccessDenied => "KMSAccessDenied",
         KmsDisabled => "KMSDisabled",
+        KmsInvalidState => "KMSInvalidState",
         KmsNotFound => "KMSNotFound",
+        KmsOptInRequired => "KMSOptInRequired",
+        KmsThrottled => "KMSThrottling",
         _ => return error,
     };
     Sns(code).with(error.message)
@@ -244,6 +253,11 @@ fn invalid(parameter: &str, reason: &str) -> Error {
 
 fn no_such_topic() -> Error {
     ErrorKind::Sns("NotFound").with("Topic does not exist")
+}
+
+fn too_many_tags() -> Error {
+    let text = format!("A topic can have at most {} tags.", tags::MAX_TAGS);
+    ErrorKind::Sns("TagLimitExceeded").with(text)
 }
 
 /// The account and the name.
@@ -263,8 +277,8 @@ fn topic_mut(record: &mut Queue) -> &mut Topic {
 }
 
 fn check_tags(tags: Tags<'_>) -> Result<BTreeMap<String, String>> {
-    let tags =
-        tags.0.items("Tags")?.into_iter().map(|(key, value)| (key.to_string(), value.to_string()));
+    let tags = tags.0.or_count().map_err(|_| too_many_tags())?;
+    let tags = tags.into_iter().map(|(key, value)| (key.to_string(), value.to_string()));
     tags.map(|(key, value)| check_tag(&key, &value).map(|()| (key, value))).collect()
 }
 

@@ -103,7 +103,11 @@ impl<'a> Notice<'a> {
                 .transpose()?,
             body: body_for_queues(message, input.message_structure.as_deref())?,
             subject: input.subject,
-            attributes: attributes::check(input.message_attributes)?.0,
+            attributes: attributes::check(input.message_attributes)
+                .map_err(|error| {
+                    crate::ErrorKind::Sns("ParameterValueInvalid").with(error.message)
+                })?
+                .0,
             group_id: input.message_group_id,
             deduplication_id,
             topic_arn,

@@ -19,7 +19,7 @@ use crate::input::{self, PublishBatch, required};
 use crate::message::ids;
 use crate::metrics::Tally;
 use crate::moved::{rewrite, route_to};
-use crate::send::Packer;
+use crate::pack::Packer;
 use crate::{Caller, Error, ErrorKind, Output, Result, Service, batch};
 
 /// Bounds the copies that are in memory at a time.
@@ -96,7 +96,8 @@ impl Service {
     ) -> Result<Vec<Result<Value>>> {
         let arn = self.arn(&topic);
         let notices = inputs.into_iter().map(|it| Notice::of(it, &topic, &arn, &self.keys().ids));
-        let mut notices = Vec::from_iter(notices);
+        // As at Amazon, one that is malformed is not an entry's failure but the request's.
+        let mut notices = notices.map(|notice| notice.map(Ok)).collect::<Result<Vec<_>>>()?;
         let (mut shares, mut dropped) = self.share_out(&topic, &mut notices)?;
         // Before a message is acknowledged and goes nowhere, this node must know that it is not behind.
         if shares.is_empty() || dropped > 0 {

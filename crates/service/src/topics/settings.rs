@@ -6,10 +6,11 @@ use ferryq_catalog::{Queue, Settings, Topic};
 use serde_json::json;
 
 use super::{invalid, topic_mut, topic_of};
+use crate::access::root_arn;
 use crate::input::{Sns, required};
 use crate::queues::address::FIFO_SUFFIX;
 use crate::queues::limits::MAX_MESSAGE_BYTES;
-use crate::queues::policy::Policy;
+use crate::queues::policy::{OF_A_TOPIC, Policy};
 use crate::queues::settings::{boolean, defaults};
 use crate::{Caller, Output, Result, Service, forbidden_character};
 
@@ -87,8 +88,6 @@ pub(super) fn new_topic(account_id: &str, name: &str) -> Result<Queue> {
     }
     let settings = Settings {
         maximum_message_size: USUAL_MESSAGE_BYTES,
-        // Only for the copies that a deleted queue gives back.
-        retention_seconds: 60,
         ..defaults(name.ends_with(FIFO_SUFFIX))
     };
     let (account_id, name, topic) = (account_id.into(), name.into(), Some(Topic::default()));
@@ -101,7 +100,7 @@ pub(super) fn set(topic: &mut Queue, name: &str, value: &str) -> Result<()> {
     let settings = topic.settings.get_or_insert_default();
     match (name, &mut settings.fifo) {
         ("Policy", _) if value.is_empty() => settings.policy = None,
-        ("Policy", _) => settings.policy = Some(Policy::parse(value)?.to_text()?),
+        ("Policy", _) => settings.policy = Some(Policy::parse(value)?.to_text(OF_A_TOPIC)?),
         ("MaximumMessageSize", _) => {
             let size = value.parse().ok().filter(|it| (1024..=MAX_MESSAGE_BYTES).contains(it));
             settings.maximum_message_size =
@@ -157,7 +156,7 @@ fn usual_policy(arn: &str, account_id: &str) -> String {
     let statement = json!({
         "Sid": "__default_statement_ID",
         "Effect": "Allow",
-        "Principal": {"AWS": format!("arn:aws:iam::{account_id}:root")},
+        "Principal": {"AWS": root_arn(account_id)},
         "Action": "SNS:*",
         "Resource": arn,
     });

@@ -24,7 +24,12 @@ const BY_ATTRIBUTES: &str = "MessageAttributes";
 
 impl Service {
     pub(crate) async fn subscribe(&self, caller: &Caller<'_>, input: Sns<'_>) -> Result<Output> {
-        let topic = self.topic_at(caller, &required("TopicArn", input.topic_arn)?).await?;
+        let facts = [
+            ("sns:protocol", input.protocol.as_deref()),
+            ("sns:endpoint", input.endpoint.as_deref()),
+        ];
+        let arn = required("TopicArn", input.topic_arn)?;
+        let topic = self.topic_given(caller, &arn, None, &facts).await?;
         if &*required("Protocol", input.protocol)? != "sqs" {
             return Err(invalid(
                 "Protocol",

@@ -5,10 +5,10 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use ferryq_service::operations::Status;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::status::Status;
 use crate::commands::connection::Session;
 use crate::commands::progress::Progress;
 use crate::commands::{Options, output};

@@ -63,7 +63,7 @@ impl Command {
                     "RebuildAfterSeconds": rebuild_after_seconds,
                     "TransferMibPerSecond": transfer_mib_per_second,
                 });
-                options.run("ConfigureCluster", input, |it: status::Settings| format!("{it}\n"))
+                options.run("ConfigureCluster", input, |it| status::describe_upkeep(&it) + "\n")
             }
             Action::Drain { node, cancel: true, options } => {
                 options.run("UndrainNode", json!({"Node": node}), |it: drain::Named| {

@@ -23,7 +23,7 @@ pub(crate) struct Receive {
     /// How long they stay hidden [default: the queue's timeout]
     #[arg(long, value_name = "SECONDS")]
     visibility_timeout: Option<u32>,
-    /// Delete them once they are printed
+    /// Delete them once they are printed, which is then in JSON so that nothing is left out
     #[arg(long)]
     delete: bool,
     #[command(flatten)]
@@ -67,7 +67,7 @@ impl Receive {
         let row = |it: &Message| {
             [it.message_id.clone().unwrap_or_default(), receives(it), it.body.clone()]
         };
-        let text = match self.options.json {
+        let text = match self.options.json || self.delete {
             true => output::json(&json),
             false => output::table(["ID", "RECEIVES", "BODY"], messages.iter().map(row)),
         };

@@ -131,8 +131,10 @@ fn failures<'m>(
     let answer = match serde_json::from_slice(answer) {
         Ok(answer @ (Value::Object(_) | Value::Null)) => answer,
         _ => {
+            // Such as Python's NaN, or an answer that was encoded twice.
+            let lists_failures = String::from_utf8_lossy(answer).contains("batchItemFailures");
             ensure!(
-                !is_strict || answer.is_empty(),
+                !lists_failures && (!is_strict || answer.is_empty()),
                 "its answer is neither a JSON object nor null"
             );
             Value::Null

@@ -23,7 +23,6 @@ use self::event::Events;
 use self::function::Blueprint;
 use self::pool::Pool;
 use self::runtime::Program;
-pub(crate) use self::runtime::run_until_orphaned;
 use self::source::Source;
 use self::webhook::Webhook;
 use super::connection::{Connection, block_on};

@@ -1,8 +1,6 @@
 //! One process of a Lambda runtime, from its start to its end.
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -22,6 +20,8 @@ use crate::commands::output::printable;
 
 /// For its start, and between an answer and its next request.
 const TO_GET_READY: Duration = Duration::from_secs(60);
+/// An orphan would work on beside whoever gets its batch next.
+const KILL_GROUP_AT_END_OF_INPUT: &str = "trap '' HUP INT TERM; read line; kill -s KILL -- -$1";
 
 pub(super) struct Program {
     pub(super) command: Vec<OsString>,
@@ -34,7 +34,9 @@ pub(super) struct Program {
 /// Dropping it kills the process, and all that it has started.
 pub(super) struct Runtime {
     child: Child,
-    group: Option<Pid>,
+    /// Its input ends with this process, however that dies.
+    _warden: Child,
+    group: Pid,
     server: Server,
     /// Its request for the next event.
     waiting: Option<oneshot::Sender<Invocation>>,
@@ -43,19 +45,29 @@ pub(super) struct Runtime {
 impl Program {
     pub(super) async fn start(&self) -> anyhow::Result<Runtime> {
         let server = Server::start(self.any_local_user).await?;
-        let child = Command::new(own_program()?)
-            .args(["run-until-orphaned", "--"])
-            .args(&self.command)
+        let (program, arguments) = self.command.split_first().context("there is no command")?;
+        let child = Command::new(program)
+            .args(arguments)
             .env_clear()
             .envs(&self.variables)
             .env("AWS_LAMBDA_RUNTIME_API", server.address.to_string())
             .stdin(Stdio::null())
             // So that Ctrl-C reaches only this command, which lets the batches in hand finish.
             .process_group(0)
+            .kill_on_drop(true)
             .spawn()
-            .context("cannot start a runtime")?;
-        let group = child.id().and_then(|id| Pid::from_raw(id as i32));
-        Ok(Runtime { child, group, server, waiting: None })
+            .with_context(|| format!("cannot run {}", printable(&program.to_string_lossy())))?;
+        let group = child.id().and_then(|id| Pid::from_raw(id as i32)).context("it has no id")?;
+        let warden = Command::new("/bin/sh")
+            .args(["-c", KILL_GROUP_AT_END_OF_INPUT, "sh", &group.as_raw_pid().to_string()])
+            .env_clear()
+            .stdin(Stdio::piped())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn()
+            .context("cannot run /bin/sh")?;
+        Ok(Runtime { child, _warden: warden, group, server, waiting: None })
     }
 }
 
@@ -117,21 +129,6 @@ impl Runtime {
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        self.group.inspect(|&group| kill_process_group(group, Signal::KILL).unwrap_or_default());
+        kill_process_group(self.group, Signal::KILL).unwrap_or_default();
     }
-}
-
-/// This very file, even if an upgrade has since replaced it.
-fn own_program() -> std::io::Result<PathBuf> {
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
-}
-
-/// Becomes the runtime, in such a way that it dies with the trigger. An orphan would work on beside
-/// whoever gets its batch next.
-pub(crate) fn run_until_orphaned(command: &[OsString]) -> anyhow::Result<()> {
-    #[cfg(target_os = "linux")]
-    rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    let (program, arguments) = command.split_first().context("there is no command")?;
-    let error = std::process::Command::new(program).args(arguments).exec();
-    Err(error).context(format!("cannot run {}", printable(&program.to_string_lossy())))
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use bytes::Bytes;
-use ferryq_client::{Api, Client, Trust};
+use ferryq_client::{Http, Trust};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use serde_json::Value;
@@ -13,7 +13,7 @@ use super::event::MAX_EVENT_BYTES;
 use super::function::error_in;
 
 pub(super) struct Webhook {
-    client: Client,
+    http: Http,
     path: PathAndQuery,
     headers: HeaderMap,
 }
@@ -32,18 +32,11 @@ impl Webhook {
         let endpoint = origin
             .parse()
             .map_err(|_| anyhow!("--url needs http:// or https:// and a host, and no user"))?;
-        let api = Api {
-            signing_name: "",
-            target_prefix: "",
-            content_type: "application/json",
-            timeout,
-            longest_answer_bytes: MAX_EVENT_BYTES,
-        };
         let header = |(name, value): &(String, String)| {
             name.parse::<HeaderName>().ok().zip(value.parse::<HeaderValue>().ok())
         };
         Ok(Self {
-            client: Client::new(api, endpoint, "", &Trust::from_environment())?,
+            http: Http::new(endpoint, &Trust::from_environment(), timeout, MAX_EVENT_BYTES)?,
             path: url.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/")),
             headers: headers
                 .iter()
@@ -55,7 +48,7 @@ impl Webhook {
 
     pub(super) async fn post(&self, event: Bytes) -> anyhow::Result<Bytes> {
         let (head, body) =
-            self.client.post(self.path.clone(), self.headers.clone(), event).await?.into_parts();
+            self.http.post_json(self.path.clone(), self.headers.clone(), event).await?.into_parts();
         ensure!(head.status.is_success(), "status {}: {}", head.status, error_in(&body));
         // Lambda's Invoke, and its emulators, report a function's error with the status 200.
         let is_error = head.headers.contains_key("x-amz-function-error")
