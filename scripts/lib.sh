@@ -104,22 +104,23 @@ ensure_cxx_tools() {
     ensure_apt g++ libclang-dev
 }
 
-# Installs the C++ tools, and exports what Cargo needs to link one RocksDB into every profile.
-# A ROCKSDB_LIB_DIR that is already set is used as it is.
-ensure_build_tools() {
+ensure_rust() {
     have cargo || PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
     have cargo || die "Rust is not installed. See https://rustup.rs"
     ensure_cxx_tools
+}
 
+# Installs the C++ tools, and exports what Cargo needs to link one RocksDB into every profile.
+# A ROCKSDB_LIB_DIR that is already set is used as it is.
+ensure_build_tools() {
+    ensure_rust
     if [[ -z ${ROCKSDB_LIB_DIR:-} ]]; then
-        local prefix
         if have micromamba; then
-            prefix=$(ensure_conda_rocksdb)
+            ROCKSDB_LIB_DIR=$(ensure_conda_rocksdb)/lib
+            export ROCKSDB_LIB_DIR
         else
-            prefix=$(ensure_compiled_rocksdb)
-            export ROCKSDB_STATIC=1
+            link_compiled_rocksdb
         fi
-        export ROCKSDB_LIB_DIR=$prefix/lib
     fi
 
     # With its path in the binary, a shared library is found without LD_LIBRARY_PATH.
@@ -138,19 +139,20 @@ ensure_conda_rocksdb() {
     ensure_conda "rocksdb-$(rocksdb_version)" "rocksdb=$(rocksdb_version)"
 }
 
-ensure_compiled_rocksdb() {
-    local dependency
+# Exports what Cargo needs to put RocksDB into the binary itself.
+link_compiled_rocksdb() {
+    local dependency prefix
     # The crate's features choose what is compiled in.
     dependency=$(grep '^rocksdb = ' "$repo_root/Cargo.toml")
-    ensure_cached "rocksdb-$(rocksdb_version)-static" "$dependency" compile_rocksdb "$dependency"
+    prefix=$(ensure_cached "rocksdb-$(rocksdb_version)-static" "$dependency" compile_rocksdb "$dependency")
+    export ROCKSDB_LIB_DIR=$prefix/lib ROCKSDB_STATIC=1
 }
 
 # Builds the static library in a throwaway crate, so that its CPU flags reach nothing else.
 compile_rocksdb() {
     local dependency=$1 prefix=$2
     local crate=$prefix/build flags=
-    say "Compiling RocksDB into $prefix. This happens once, and takes about 15 minutes"
-    say "on two cores. With micromamba installed, a prebuilt library is used instead."
+    say "Compiling RocksDB into $prefix. This happens once, and takes about 15 minutes on two cores"
 
     # RocksDB checksums every write, and picks hardware CRC32C only at compile time.
     if grep -qsw sse4_2 /proc/cpuinfo && grep -qsw pclmulqdq /proc/cpuinfo; then

@@ -14,7 +14,7 @@ use crate::{Node, Queue, eventually};
 pub const CLUSTER_SECRET: &str = "the-secret-of-the-test-cluster";
 
 /// More clusters than this starve each other of CPU and disk, and elect leaders for no reason.
-static TURNS: Semaphore = Semaphore::const_new(2);
+static TURNS: Semaphore = Semaphore::const_new(4);
 
 pub struct Cluster {
     pub nodes: Vec<Node>,

@@ -1,5 +1,6 @@
 //! The simulation repeats, finds bugs that it is given, and no longer finds those that were fixed.
 
+use std::env;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Command;
@@ -17,7 +18,9 @@ struct Run {
 
 fn simulate(seed: u64, flags: &str) -> Run {
     let out = TempDir::new().unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_ferryq-sim"));
+    // `scripts/test` names the optimized build, which is several times as fast.
+    let binary = env::var_os("FERRYQ_SIM_BIN").unwrap_or(env!("CARGO_BIN_EXE_ferryq-sim").into());
+    let mut command = Command::new(binary);
     command.arg(format!("--seed={seed}")).args(flags.split_whitespace()).env_remove("RUST_LOG");
     let output = command.arg("--out").arg(out.path()).output().unwrap();
     println!("{}", String::from_utf8_lossy(&output.stderr));

@@ -14,6 +14,8 @@ from queues import client, create, drain, leader_of
 from wire import json_protocol
 from wire.transport import Signer, read_response
 
+pytestmark = pytest.mark.saturating
+
 CONNECTIONS = 4
 # A leader acts after 11 s of pressure.
 LONG_ENOUGH_SECONDS = 14
