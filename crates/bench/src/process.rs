@@ -24,8 +24,12 @@ pub struct Process {
 impl Process {
     /// All its output is appended to `log`.
     pub fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
+        Self::spawn_reading(command, Stdio::null(), log)
+    }
+
+    pub fn spawn_reading(command: &mut Command, input: Stdio, log: &Path) -> Result<Self> {
         let file = File::options().append(true).open(log)?;
-        let child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn();
+        let child = command.stdin(input).stdout(file.try_clone()?).stderr(file).spawn();
         let program = command.get_program().display();
         Ok(Self { child: child.with_context(|| format!("cannot run {program}"))?, log: log.into() })
     }

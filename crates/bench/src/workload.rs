@@ -79,6 +79,8 @@ pub enum Workload {
     Console,
     /// Export and import of a million messages
     Transfer,
+    /// `ferryq send`, `peek`, `redrive` and `migrate` on 200,000 messages
+    Commands,
     /// A topic that fans out to ten queues
     Topics,
     /// A Python handler that does nothing, run by `ferryq trigger`

@@ -111,12 +111,18 @@ impl Cluster {
         self.client.clone()
     }
 
-    /// One of the `ferryq` commands that are clients, aimed at the first node.
+    /// Of the first node.
+    pub fn endpoint(&self) -> String {
+        format!("http://{}", self.nodes[0].api)
+    }
+
+    /// One of the `ferryq` commands that are clients, such as `queue list`.
     pub fn command(&self, name: &str) -> Command {
         let Credentials { key_id, secret, .. } = &self.client.credentials;
         let mut command = Command::new(&self.binary);
         command
-            .args([name, "--endpoint", &format!("http://{}", self.nodes[0].api)])
+            .args(name.split(' '))
+            .args(["--endpoint", &self.endpoint()])
             .envs([("AWS_ACCESS_KEY_ID", key_id), ("AWS_SECRET_ACCESS_KEY", secret)])
             .env("AWS_EC2_METADATA_DISABLED", "true")
             .env_remove("AWS_SESSION_TOKEN");

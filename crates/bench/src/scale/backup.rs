@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::bulk::{SMALL_BODY_BYTES, Stock, share_out};
-use super::command::time_command;
+use super::command::Invocation;
 use super::wait_for;
 use crate::broker::Consumer;
 use crate::ferryq::Cluster;
@@ -34,13 +34,13 @@ pub async fn run(options: &Options, figures: &mut Figures) -> Result<()> {
     }
 
     let file = cluster.scratch().join("backup");
-    time_command("backup", &[file.as_ref()], &mut cluster, options, figures).await?;
+    Invocation::new(&cluster, "backup", &[&file]).time(&mut cluster, options, figures).await?;
     figures.show("The file", Bytes(file.metadata()?.len()));
     for node in 0..NODES {
         cluster.wipe(node).await?;
     }
     cluster.revive().await?;
-    time_command("restore", &[file.as_ref()], &mut cluster, options, figures).await?;
+    Invocation::new(&cluster, "restore", &[&file]).time(&mut cluster, options, figures).await?;
     cluster.revive().await?;
 
     let mut received_before = 0;

@@ -9,7 +9,7 @@ use crate::ferryq::Cluster;
 use crate::options::Options;
 use crate::report::Figures;
 use crate::report::Quantity::{Count, PerSecond, Time};
-use crate::sqs::Connection;
+use crate::sqs::{Connection, queue_name};
 
 const QUEUES: usize = 10_000;
 const MESSAGES: usize = 1_000_000;
@@ -34,7 +34,7 @@ pub async fn run(options: &Options, figures: &mut Figures) -> Result<()> {
         anyhow::Ok(String::from_utf8(page.into())?)
     };
 
-    let queue = format!("/console/queues/{}", stock.queue.rsplit('/').next().unwrap_or_default());
+    let queue = format!("/console/queues/{}", queue_name(&stock.queue));
     let list = get(&mut connections[0], &format!("{queue}/messages")).await?;
     let search = format!("{queue}/messages?q=no+body+has+this");
     let pages = [

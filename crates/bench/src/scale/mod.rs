@@ -5,6 +5,7 @@ mod backlog;
 mod backup;
 mod bulk;
 mod command;
+mod commands;
 mod console;
 mod empty;
 mod endurance;
@@ -45,6 +46,7 @@ pub async fn run(workload: Workload, options: &Options, report: &mut Report) -> 
         Workload::Backup => backup::run(options, figures).await,
         Workload::Console => console::run(options, figures).await,
         Workload::Transfer => transfer::run(options, figures).await,
+        Workload::Commands => commands::run(options, figures).await,
         Workload::Topics => topics::run(options, figures).await,
         Workload::Trigger => trigger::run(options, figures).await,
         Workload::Actions => actions::run(options, &mut report.actions).await,

@@ -10,13 +10,12 @@ use crate::ferryq::Cluster;
 use crate::options::Options;
 use crate::report::Figures;
 use crate::report::Quantity::{Count, PerSecond, Share};
-use crate::sqs::{Api, Connection, MAX_BATCH, Request, element, form};
+use crate::sqs::{Connection, MAX_BATCH, Request, SNS, element, form, queue_arn};
 
 const QUEUES: usize = 10;
 const BATCHES: usize = 5000;
 /// Each has a batch on its way to every queue, which has a hundred consumers.
 const PUBLISHERS: usize = 32;
-const SNS: Api = Api::Query("sns");
 
 pub async fn run(options: &Options, figures: &mut Figures) -> Result<()> {
     let batches = options.scaled(BATCHES);
@@ -60,12 +59,10 @@ pub async fn run(options: &Options, figures: &mut Figures) -> Result<()> {
 }
 
 async fn subscribe(connection: &mut Connection, topic: &str, queue_url: &str) -> Result<()> {
-    let (account, _) = topic.rsplit_once(':').unwrap_or_default();
-    let queue = queue_url.rsplit('/').next().unwrap_or_default();
     let members = [
         ("TopicArn", topic),
         ("Protocol", "sqs"),
-        ("Endpoint", &format!("{}:{queue}", account.replace(":sns:", ":sqs:"))),
+        ("Endpoint", &queue_arn(queue_url)),
         ("Attributes.entry.1.key", "RawMessageDelivery"),
         ("Attributes.entry.1.value", "true"),
     ];

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::bulk::Stock;
-use super::command::time_command;
+use super::command::Invocation;
 use super::plain_rate;
 use crate::broker::{Broker, new_queue_name};
 use crate::ferryq::Cluster;
@@ -25,8 +25,10 @@ pub async fn run(options: &Options, figures: &mut Figures) -> Result<()> {
     let (copy, file) =
         (sqs.create_queue(0, &new_queue_name()).await?, cluster.scratch().join("export"));
     for (name, queue) in [("export", &stock.queue), ("import", &copy)] {
-        let arguments = [queue.as_ref(), file.as_ref()];
-        let took = time_command(name, &arguments, &mut cluster, options, figures).await?;
+        let arguments = [queue.as_ref(), file.as_os_str()];
+        let took = Invocation::new(&cluster, name, &arguments)
+            .time(&mut cluster, options, figures)
+            .await?;
         let rate = PerSecond(count as f64 / took.as_secs_f64());
         figures.at_least("Its rate", rate, PerSecond(plain / 2.0));
     }

@@ -12,6 +12,7 @@ use crate::options::Options;
 use crate::process::{Process, new_log};
 use crate::report::Figures;
 use crate::report::Quantity::{Count, PerSecond};
+use crate::sqs::queue_name;
 
 const MESSAGES: usize = 300_000;
 
@@ -27,12 +28,7 @@ pub async fn run(options: &Options, figures: &mut Figures) -> Result<()> {
     )?;
 
     let mut command = cluster.command("trigger");
-    command.args([
-        "--queue",
-        stock.queue.rsplit('/').next().unwrap_or_default(),
-        "--batch-size",
-        "100",
-    ]);
+    command.args(["--queue", queue_name(&stock.queue), "--batch-size", "100"]);
     command.arg("--env").arg(format!("PYTHONPATH={}", cluster.scratch().display()));
     command.arg("--").arg(&options.lambda_python).args(["-m", "awslambdaric", "nothing.handler"]);
     let (log, started) = (new_log(&options.log_dir, "trigger-command")?, Instant::now());

@@ -19,6 +19,16 @@ pub use self::reply::{element, parse};
 use crate::broker::{Broker, VISIBILITY_TIMEOUT};
 
 pub const MAX_BATCH: usize = 10;
+pub const ACCOUNT: &str = "000000000000";
+pub const SNS: Api = Api::Query("sns");
+
+pub fn queue_name(url: &str) -> &str {
+    url.rsplit('/').next().unwrap_or_default()
+}
+
+pub fn queue_arn(url: &str) -> String {
+    format!("arn:aws:sqs:us-east-1:{ACCOUNT}:{}", queue_name(url))
+}
 
 #[derive(Clone)]
 pub struct Sqs {

@@ -3,10 +3,9 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::queues::ACCOUNT;
-use super::{Size, Stopwatch};
+use super::{Size, Stopwatch, borrowed};
 use crate::ferryq::policy;
-use crate::sqs::{Api, Connection, element, form};
+use crate::sqs::{ACCOUNT, Api, Connection, element, form};
 
 /// Adds a user and a role that only stand by.
 pub async fn populate(connection: &mut Connection, index: usize) -> Result<()> {
@@ -56,14 +55,8 @@ async fn manage_one(
     kind: &str,
     who: &[(&str, &str)],
 ) -> Result<()> {
-    let (mut tags, mut keys) = (Vec::new(), Vec::new());
-    for (number, (key, value)) in (1..).zip(size.tags()) {
-        keys.push((format!("TagKeys.member.{number}"), key.clone()));
-        tags.push((format!("Tags.member.{number}.Key"), key));
-        tags.push((format!("Tags.member.{number}.Value"), value));
-    }
-    let [tags, keys] = [&tags, &keys]
-        .map(|pairs| Vec::from_iter(pairs.iter().map(|(name, value)| (&**name, &**value))));
+    let (tags, keys) = size.tag_members();
+    let (tags, keys) = (borrowed(&tags), borrowed(&keys));
     let document = size.policy(&json!({"Effect": "Allow", "Action": "sqs:*", "Resource": "*"}));
     let name = ("PolicyName", "work");
 

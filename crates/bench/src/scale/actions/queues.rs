@@ -5,13 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Size, Stopwatch};
 use crate::scale::wait_for;
-use crate::sqs::{Api, MAX_BATCH};
-
-pub const ACCOUNT: &str = "000000000000";
-
-pub fn arn(queue_url: &str) -> String {
-    format!("arn:aws:sqs:us-east-1:{ACCOUNT}:{}", queue_url.rsplit('/').next().unwrap_or_default())
-}
+use crate::sqs::{ACCOUNT, Api, MAX_BATCH, queue_arn};
 
 pub async fn manage(watch: &mut Stopwatch, size: &Size, round: usize, full: &str) -> Result<()> {
     let grant =
@@ -65,10 +59,10 @@ pub async fn use_messages(watch: &mut Stopwatch, size: &Size, full: &str) -> Res
 }
 
 pub async fn move_messages(watch: &mut Stopwatch, full: &str, to: &str) -> Result<()> {
-    let start = json!({"SourceArn": arn(full), "DestinationArn": arn(to), "MaxNumberOfMessagesPerSecond": 1});
+    let start = json!({"SourceArn": queue_arn(full), "DestinationArn": queue_arn(to), "MaxNumberOfMessagesPerSecond": 1});
     let task = watch.json(Api::SqsJson, "StartMessageMoveTask", &start).await?;
     watch.json(Api::SqsJson, "CancelMessageMoveTask", &task).await?;
-    let list = json!({"SourceArn": arn(full)});
+    let list = json!({"SourceArn": queue_arn(full)});
     wait_for("a move task to be cancelled", async || {
         let tasks = watch.json(Api::SqsJson, "ListMessageMoveTasks", &list).await?;
         Ok(tasks["Results"][0]["Status"] == "CANCELLED")
