@@ -116,13 +116,15 @@ def test_a_node_without_a_key_needs_no_credentials():
     [
         ({}, "No credentials were found"),
         (ROOT_KEY | {"AWS_SECRET_ACCESS_KEY": "mistyped"}, "Check the secret access key"),
-        (ROOT_KEY | {"AWS_ACCESS_KEY_ID": "UNKNOWN"}, "a current key of this cluster"),
+        (ROOT_KEY | {"AWS_ACCESS_KEY_ID": "UNKNOWN"}, "an active one of this cluster"),
         ({"AWS_ACCESS_KEY_ID": nodes.KEY_ID}, "set both"),
         ({"AWS_PROFILE": "absent"}, 'no profile "absent"'),
     ],
 )
 def test_bad_credentials_get_advice(ferryq, variables, advice):
-    assert advice in Ferryq(ferryq.endpoint, variables).error("key", "list")
+    error = Ferryq(ferryq.endpoint, variables).error("key", "list")
+    assert advice in error
+    assert error.count("Check ") <= 1
 
 
 def test_a_profile_is_chosen_by_flag_or_variable(ferryq, tmp_path):

@@ -94,8 +94,9 @@ impl Clock {
             if self.downtime > MOST_DOWNTIME {
                 tracing::warn!(
                     "this node's clock says that it was down for {} hours; check the clock if it \
-                     was not. Messages and their delays have aged by at most 12",
-                    self.downtime / HOUR
+                     was not. Messages and their delays have aged by at most {}",
+                    self.downtime / HOUR,
+                    MOST_DOWNTIME / HOUR
                 );
             }
         }

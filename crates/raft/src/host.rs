@@ -37,10 +37,7 @@ pub enum OpenError {
          Stop that process, or give this one its own --data-dir."
     )]
     InUse(PathBuf),
-    #[error(
-        "cannot use the data directory {0}: {1}\n  Give it and all its files to the user that \
-         runs ferryq, as with `chown -R`, or choose another --data-dir."
-    )]
+    #[error("cannot use the data directory {0}: {1}\n  {next}", next = crate::stop::TAKE_OWNERSHIP)]
     Unusable(PathBuf, io::Error),
     #[error("cannot open the data in {0}: {1}\n  {next}", next = crate::stop::next_step(.1))]
     Unreadable(PathBuf, String),

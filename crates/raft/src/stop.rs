@@ -6,6 +6,9 @@ use std::sync::OnceLock;
 pub const RAISE_FILE_LIMIT: &str = "Raise the hard limit on open files, to 65536 or more, with \
     `ulimit -n`, systemd's LimitNOFILE or Docker's --ulimit nofile, and start this node again.";
 
+pub(crate) const TAKE_OWNERSHIP: &str = "Give the whole data directory to the user that runs \
+    ferryq, as with `chown -R`, or choose another --data-dir. Then start this node again.";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
     /// Memory cannot be trusted, but the files can.
@@ -38,8 +41,7 @@ pub(crate) fn next_step(error: &str) -> &'static str {
     if error.contains("Too many open files") {
         RAISE_FILE_LIMIT
     } else if error.contains("Permission denied") {
-        "Give the whole data directory to the user that runs ferryq, as with `chown -R`, and start \
-         this node again."
+        TAKE_OWNERSHIP
     } else if error.contains("No space left on device") {
         "Make room on that disk, and start this node again."
     } else {

@@ -105,7 +105,7 @@ impl Service {
             Some(true) if self.may_speak_for_bucket(caller, arn) && !self.denies(caller, to) => {
                 Ok(())
             }
-            _ => self.authorize_on(caller, caller.action, to, None),
+            _ => self.authorize_on(caller, caller.action, to),
         }
     }
 }

@@ -10,6 +10,7 @@ use ferryq_catalog::{
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::access::Asked;
 use crate::input::{
     CancelMessageMoveTask, Integer, ListMessageMoveTasks, StartMessageMoveTask, required,
 };
@@ -26,7 +27,7 @@ impl Service {
             .resource(caller, caller.action, "SourceArn", &required("SourceArn", input.source_arn)?)
             .await?;
         self.authorize_taking_from(caller, &source)?;
-        self.authorize_on(caller, "GetQueueAttributes", &source, None)?;
+        self.authorize_on(caller, "GetQueueAttributes", &source)?;
         let destination_name = match input.destination_arn.as_deref() {
             None | Some("") => None,
             Some(arn) => Some(self.destination_for(caller, &source, arn).await?.name.clone()),
@@ -102,13 +103,15 @@ impl Service {
     ) -> Result<Arc<Queue>> {
         let malformed = || Error::invalid_value(parameter, arn, "Must be the ARN of a queue.");
         let Arn { account_id, name } = Arn::parse(arn).ok_or_else(malformed)?;
-        self.queue_named(caller, action, (account_id, name), None).await.map_err(|error| {
-            if error.kind == ErrorKind::QueueDoesNotExist {
-                no_such_resource(parameter)
-            } else {
-                error
-            }
-        })
+        self.queue_named(caller, action, (account_id, name), Asked::default()).await.map_err(
+            |error| {
+                if error.kind == ErrorKind::QueueDoesNotExist {
+                    no_such_resource(parameter)
+                } else {
+                    error
+                }
+            },
+        )
     }
 
     /// A dead letter may have come from any queue of the account, which need not be a source any
@@ -127,7 +130,7 @@ impl Service {
         {
             return Ok(None);
         }
-        sources.iter().try_for_each(|it| self.authorize_on(caller, "SendMessage", it, None))?;
+        sources.iter().try_for_each(|it| self.authorize_on(caller, "SendMessage", it))?;
         Ok(Some(Origins { origins: sources.iter().map(|source| source.origin()).collect() }))
     }
 

@@ -70,7 +70,7 @@ impl Service {
     fn authorize_again(&self, caller: &mut Caller<'_>, queue: &Arc<Queue>) -> Result<Arc<Queue>> {
         self.renew(caller)?;
         let current = self.backend.catalog().queue_by_id(queue.id).unwrap_or(queue).clone();
-        self.authorize_on(caller, caller.action, &current, None).map(|()| current)
+        self.authorize_on(caller, caller.action, &current).map(|()| current)
     }
 }
 

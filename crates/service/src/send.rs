@@ -5,7 +5,7 @@ use ferryq_queue::{Key, NewMessage};
 use uuid::Uuid;
 
 use crate::input::{Batch, ImportMessages, SendMessage, required};
-use crate::message::ids::{self};
+use crate::message::ids;
 use crate::metrics::Tally;
 use crate::output::{Entry, Sent};
 use crate::pack::{Packer, require_fifo_ids, required_body, size};

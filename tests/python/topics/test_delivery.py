@@ -148,6 +148,28 @@ def test_a_session_cannot_open_its_queue_to_another_account(root, outsider, topi
     assert delivers(subscription, queue, outsider)
 
 
+def test_a_user_who_subscribes_again_takes_over_from_a_session(root, outsider, topic, delivers):
+    queue = create(outsider.sqs, "emails")
+    set_policy(root, topic, allow("sns:Subscribe", topic, Principal={"AWS": outsider.arn}))
+    session = outsider.assume(outsider.new_role(trust(outsider.arn), SUBSCRIBE, allow(SEND)))
+    subscription = subscribe(session.sns, topic, queue)
+    user = outsider.new_user(SUBSCRIBE, allow(SEND))
+    assert subscribe(user.sns, topic, queue) == subscription
+    assert of_subscription(root.sns, subscription)["SubscriptionPrincipal"] == user.arn
+    assert delivers(subscription, queue, outsider)
+
+
+def test_a_disabled_key_refuses_a_publish_in_the_terms_of_sns(root, topic):
+    administrator = Caller(root.node)
+    key = {"KeyId": administrator.administer("CreateKey")["KeyId"]}
+    plain, sealed = subscribed(root, topic, "plain"), subscribed(root, topic, "sealed")
+    root.sqs.set_queue_attributes(QueueUrl=sealed, Attributes={"KmsMasterKeyId": key["KeyId"]})
+    administrator.administer("DisableKey", **key)
+    with pytest.raises(root.sns.exceptions.KMSDisabledException):
+        root.sns.publish(TopicArn=topic, Message="hello")
+    assert texts(root.sqs, plain) == []
+
+
 def test_a_policy_can_name_the_protocol_and_the_endpoint(root, topic, queue):
     wanted = {"StringEquals": {"sns:Protocol": "sqs", "sns:Endpoint": queue_arn(queue)}}
     user = root.new_user(allow("sns:Subscribe", Condition=wanted))

@@ -125,6 +125,7 @@ def test_a_subscription_is_made_once_changed_and_ended(root, sns, sqs, topic):
     assert sns.list_subscriptions()["Subscriptions"] == [listed]
     assert sns.list_subscriptions_by_topic(TopicArn=topic)["Subscriptions"] == [listed]
     assert of_subscription(sns, subscription) == listed | {
+        "SubscriptionPrincipal": root.arn,
         "PendingConfirmation": "false",
         "ConfirmationWasAuthenticated": "true",
         "RawMessageDelivery": "false",
@@ -192,6 +193,8 @@ def test_mistakes_with_tags_are_named_as_at_amazon(sns, topic):
     tags = [{"Key": str(number), "Value": "any"} for number in range(51)]
     with pytest.raises(sns.exceptions.InvalidParameterException, match="with different tags"):
         sns.create_topic(Name="orders", Tags=tags[:1])
+    with pytest.raises(sns.exceptions.InvalidParameterException, match="the same key"):
+        sns.tag_resource(ResourceArn=topic, Tags=[tags[0], tags[0] | {"Value": "other"}])
     sns.tag_resource(ResourceArn=topic, Tags=tags[:50])
     with refused("TagLimitExceeded", 400):
         sns.tag_resource(ResourceArn=topic, Tags=tags[50:])

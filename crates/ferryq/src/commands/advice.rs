@@ -42,11 +42,7 @@ fn advice_on_refusal(refusal: &Refusal, is_signed: bool) -> Option<&'static str>
         (_, "AccessDeniedException") => {
             "Use the first account's root key, or that of a user to whom it has granted this."
         }
-        // These say what to check.
-        (_, "SignatureDoesNotMatch") => return None,
-        (StatusCode::FORBIDDEN, _) => {
-            "Check that the AWS_* variables or the profile hold a current key of this cluster."
-        }
+        (_, "ExpiredToken" | "ExpiredTokenException") => "Assume the role again.",
         (_, "UnknownOperationException") => "Check that the endpoint is a ferryq of this version.",
         (status, _) if status.is_server_error() => OUTCOME_UNKNOWN,
         _ => return None,

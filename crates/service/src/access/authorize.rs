@@ -50,23 +50,27 @@ pub(crate) struct Target<'a> {
     /// Its policy is a trust policy.
     pub(crate) is_role: bool,
     pub(crate) tags: Option<&'a Tags>,
+    pub(crate) asked: Asked<'a>,
+}
+
+/// What a policy's conditions can learn from a request's parameters.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Asked<'a> {
     /// Those that the request sets or removes.
-    pub(crate) request_tags: Option<&'a Tags>,
+    pub(crate) tags: Option<&'a Tags>,
     /// Condition keys of the action's own, in lower case.
     pub(crate) facts: &'a [(&'a str, Option<&'a str>)],
 }
 
+impl<'a> Asked<'a> {
+    pub(crate) fn tags(tags: &'a Tags) -> Self {
+        Self { tags: Some(tags), facts: &[] }
+    }
+}
+
 impl<'a> Target<'a> {
     pub(crate) fn new(arn: String, account_id: &'a str) -> Self {
-        Self {
-            arn,
-            account_id,
-            policy: None,
-            is_role: false,
-            tags: None,
-            request_tags: None,
-            facts: &[],
-        }
+        Self { arn, account_id, policy: None, is_role: false, tags: None, asked: Asked::default() }
     }
 }
 
@@ -95,7 +99,16 @@ impl Service {
         caller: &Caller<'_>,
         action: &str,
         queue: &Arc<Queue>,
-        request_tags: Option<&Tags>,
+    ) -> Result<()> {
+        self.authorize_asking(caller, action, queue, Asked::default())
+    }
+
+    pub(crate) fn authorize_asking(
+        &self,
+        caller: &Caller<'_>,
+        action: &str,
+        queue: &Arc<Queue>,
+        asked: Asked<'_>,
     ) -> Result<()> {
         // Spares the usual request the making of an ARN.
         if self.has_free_hand(caller, queue) {
@@ -103,7 +116,7 @@ impl Service {
             return Ok(());
         }
         let policy = self.policy_of(queue);
-        self.authorize(caller, action, &Target { request_tags, ..self.target(queue, &policy) })
+        self.authorize(caller, action, &Target { asked, ..self.target(queue, &policy) })
     }
 
     /// Authorizes an action of the cluster's own API, and brings the catalog up to date for it.
@@ -128,7 +141,7 @@ impl Service {
         caller.is_root_of(&queue.account_id) && queue.settings().policy.is_none()
     }
 
-    pub(crate) fn target<'a>(
+    pub(super) fn target<'a>(
         &self,
         queue: &'a Queue,
         policy: &'a Option<Arc<Policy>>,

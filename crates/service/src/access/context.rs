@@ -37,11 +37,11 @@ impl Context for Facts<'_> {
         let (identity, is_signed) = (caller.identity(), !caller.is_anonymous());
         let value: Option<Cow<'_, str>> = match key.split_once('/') {
             Some(("aws:resourcetag" | "iam:resourcetag", name)) => return tag(target.tags, name),
-            Some(("aws:requesttag", name)) => return tag(target.request_tags, name),
+            Some(("aws:requesttag", name)) => return tag(target.asked.tags, name),
             Some(("aws:principaltag", name)) => return tag(identity.map(|it| &it.tags), name),
             _ => match key {
                 "aws:tagkeys" => {
-                    let tags = target.request_tags.filter(|tags| !tags.is_empty());
+                    let tags = target.asked.tags.filter(|tags| !tags.is_empty());
                     let keys = tags.map(|tags| tags.keys().map(Cow::from).collect());
                     return keys.map_or(Lookup::Absent, Lookup::Many);
                 }
@@ -68,7 +68,7 @@ impl Context for Facts<'_> {
                 "aws:username" => identity
                     .filter(|it| it.kind() == IdentityKind::User)
                     .map(|it| (&it.name).into()),
-                _ => match target.facts.iter().find(|(name, _)| *name == key) {
+                _ => match target.asked.facts.iter().find(|(name, _)| *name == key) {
                     Some((_, value)) => value.map(Cow::from),
                     None if USUALLY_ABSENT.contains(&key) => None,
                     None => return Lookup::Unknown,

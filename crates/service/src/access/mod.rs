@@ -17,7 +17,7 @@ mod proto {
 }
 
 pub(crate) use audit::Audit;
-pub(crate) use authorize::{OWNER_ONLY, Target};
+pub(crate) use authorize::{Asked, OWNER_ONLY, Target};
 pub use caller::{Caller, Origin};
 pub(crate) use caller::{arn_of, root_arn};
 pub(crate) use neighbours::Neighbour;

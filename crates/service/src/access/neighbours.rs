@@ -11,7 +11,7 @@ use super::caller::Who;
 use super::context::Facts;
 use super::proto::SessionToken;
 use super::sessions::Session;
-use super::{Caller, Origin, Target};
+use super::{Caller, Origin, Target, arn_of, root_arn};
 use crate::{Api, Service};
 
 const FROM_WITHIN: Origin =
@@ -71,9 +71,22 @@ impl Service {
         }
     }
 
-    /// By their permissions as they are now.
-    pub(crate) fn subscriber_may_send(&self, subscriber: &Subscriber, queue: &Arc<Queue>) -> bool {
-        self.as_caller(subscriber).is_some_and(|caller| self.allows(&caller, "SendMessage", queue))
+    /// Whether `topic` may send to `queue` on the subscriber's permissions as they are now.
+    pub(crate) fn subscriber_may_send(
+        &self,
+        subscriber: &Subscriber,
+        topic: &Queue,
+        queue: &Arc<Queue>,
+    ) -> bool {
+        // A session must not leave another account a way in that outlasts it.
+        (subscriber.session_arn.is_empty() || queue.account_id == topic.account_id)
+            && self.as_caller(subscriber).is_some_and(|it| self.allows(&it, "SendMessage", queue))
+    }
+
+    /// That of the root, the user or the role, unless it is gone.
+    pub(crate) fn subscriber_arn(&self, subscriber: &Subscriber) -> Option<String> {
+        let caller = self.as_caller(subscriber)?;
+        Some(caller.identity().map_or_else(|| root_arn(&caller.account_id), arn_of))
     }
 
     /// At Amazon, this permission is what decides where a bucket's events go.

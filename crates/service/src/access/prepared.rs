@@ -73,7 +73,7 @@ impl Service {
             .collect()
     }
 
-    pub(crate) fn policy_of(&self, queue: &Arc<Queue>) -> Option<Arc<Policy>> {
+    pub(super) fn policy_of(&self, queue: &Arc<Queue>) -> Option<Arc<Policy>> {
         let text = queue.settings().policy.as_deref()?;
         Some(self.queue_policies.get(queue.id, queue, || Policy::parse(text)))
     }

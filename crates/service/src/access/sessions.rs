@@ -9,7 +9,7 @@ use prost::Message;
 use serde_json::json;
 
 use super::proto::SessionToken;
-use super::{Caller, Target};
+use super::{Asked, Caller, Target};
 use crate::clock::date;
 use crate::error::validation;
 use crate::iam::{check_name, check_policy, new_id, new_secret};
@@ -99,7 +99,7 @@ impl Service {
             policy: trust.as_ref(),
             is_role: true,
             tags: role.as_ref().map(|role| &role.tags),
-            facts: &facts,
+            asked: Asked { facts: &facts, ..Asked::default() },
             ..Target::new(arn.to_string(), account_id)
         };
         self.authorize(caller, caller.action, &target)?;

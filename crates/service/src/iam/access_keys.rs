@@ -6,6 +6,7 @@ use ferryq_catalog::{AccessKey, Identity, IdentityKind};
 use serde_json::{Value, json};
 
 use super::{new_entity, new_id, new_secret, page};
+use crate::access::Asked;
 use crate::clock::date;
 use crate::error::{over_quota, validation};
 use crate::input::{Iam, required};
@@ -62,7 +63,12 @@ impl Service {
         let owner = self.look_up(|catalog| catalog.owner_of_key(id).cloned()).await?;
         let owner = owner.filter(|owner| owner.account_id == caller.account_id);
         let nobody = new_entity(caller, IdentityKind::User, "", "/");
-        self.authorize_on_entity(caller, caller.action, owner.as_deref().unwrap_or(&nobody), None)?;
+        self.authorize_on_entity(
+            caller,
+            caller.action,
+            owner.as_deref().unwrap_or(&nobody),
+            Asked::default(),
+        )?;
         Ok(Output::Record(json!({
             "UserName": user_name(&*owner.ok_or_else(|| no_such_key(id))?),
             "AccessKeyLastUsed": {"ServiceName": "N/A", "Region": "N/A"},

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::syntax::{check_path, encoded};
 use super::{check_policy, name_in, new_entity, new_id, page};
+use crate::access::Asked;
 use crate::access::arn_of;
 use crate::clock::date;
 use crate::error::{over_quota, validation};
@@ -29,11 +30,11 @@ impl Service {
         let path = check_path(input.path.as_deref().unwrap_or("/"))?;
         let (mut entity, tags) =
             (new_entity(caller, kind, name_in(input, kind)?, path), tags_in(input)?);
-        self.authorize_on_entity(caller, caller.action, &entity, Some(&tags))?;
+        self.authorize_on_entity(caller, caller.action, &entity, Asked::tags(&tags))?;
         let is_role = kind == IdentityKind::Role;
         if !tags.is_empty() {
             let action = if is_role { "TagRole" } else { "TagUser" };
-            self.authorize_on_entity(caller, action, &entity, Some(&tags))?;
+            self.authorize_on_entity(caller, action, &entity, Asked::tags(&tags))?;
         }
         // Ignoring it would give more than was asked for.
         if input.permissions_boundary.is_some() {
@@ -83,7 +84,12 @@ impl Service {
         input: &Iam<'_>,
     ) -> Result<Output> {
         let prefix = input.path_prefix.as_deref().unwrap_or("/");
-        self.authorize_on_entity(caller, caller.action, &new_entity(caller, kind, "", "/"), None)?;
+        self.authorize_on_entity(
+            caller,
+            caller.action,
+            &new_entity(caller, kind, "", "/"),
+            Asked::default(),
+        )?;
         self.backend.refresh_catalog().await?;
         let catalog = self.backend.catalog();
         let entities =
@@ -152,7 +158,7 @@ impl Service {
         input: &Iam<'_>,
     ) -> Result<Output> {
         let tags = tags_in(input)?;
-        let entity = self.entity_for_tags(caller, kind, input, Some(&tags)).await?;
+        let entity = self.entity_for_tags(caller, kind, input, Asked::tags(&tags)).await?;
         let tag = |entity: &mut Identity| {
             entity.tags.retain(|key, _| !tags.keys().any(|new| new.eq_ignore_ascii_case(key)));
             entity.tags.extend(tags.clone());
@@ -168,7 +174,7 @@ impl Service {
         input: &Iam<'_>,
     ) -> Result<Output> {
         let keys = keys_to_remove(required("TagKeys", input.tag_keys.clone())?)?;
-        let entity = self.entity_for_tags(caller, kind, input, Some(&keys)).await?;
+        let entity = self.entity_for_tags(caller, kind, input, Asked::tags(&keys)).await?;
         let untag = |entity: &mut Identity| {
             entity
                 .tags

@@ -5,14 +5,13 @@ mod entities;
 mod policies;
 mod syntax;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ferryq_catalog::{Identity, IdentityKind, Outcome, change};
 use serde_json::{Value, json};
 
 pub(crate) use self::syntax::{check_name, check_policy, new_id, new_secret};
-use crate::access::{Target, arn_of};
+use crate::access::{Asked, Target, arn_of};
 use crate::error::validation;
 use crate::input::{Iam, required};
 use crate::{ATTEMPTS, Caller, Error, ErrorKind, Output, Result, Service, contended};
@@ -27,7 +26,7 @@ impl Service {
         kind: IdentityKind,
         input: &Iam<'_>,
     ) -> Result<Arc<Identity>> {
-        self.entity_for_tags(caller, kind, input, None).await
+        self.entity_for_tags(caller, kind, input, Asked::default()).await
     }
 
     async fn entity_for_tags(
@@ -35,7 +34,7 @@ impl Service {
         caller: &Caller<'_>,
         kind: IdentityKind,
         input: &Iam<'_>,
-        request_tags: Option<&BTreeMap<String, String>>,
+        asked: Asked<'_>,
     ) -> Result<Arc<Identity>> {
         let name = name_in(input, kind)?;
         // Tools read back what they have just written, through any node.
@@ -46,7 +45,7 @@ impl Service {
             caller,
             caller.action,
             found.as_deref().unwrap_or(&absent),
-            request_tags,
+            asked,
         )?;
         found.ok_or_else(|| no_such(noun(kind), name))
     }
@@ -64,7 +63,7 @@ impl Service {
         self.backend.refresh_catalog().await?;
         let found = self.backend.catalog().identity(&caller.account_id, kind, name).cloned();
         let found = found.ok_or_else(|| no_such("user", name))?;
-        self.authorize_on_entity(caller, caller.action, &found, None).map(|()| found)
+        self.authorize_on_entity(caller, caller.action, &found, Asked::default()).map(|()| found)
     }
 
     fn authorize_on_entity(
@@ -72,10 +71,10 @@ impl Service {
         caller: &Caller<'_>,
         action: &str,
         entity: &Identity,
-        request_tags: Option<&BTreeMap<String, String>>,
+        asked: Asked<'_>,
     ) -> Result<()> {
         let target = Target::new(arn_of(entity), &entity.account_id);
-        self.authorize(caller, action, &Target { tags: Some(&entity.tags), request_tags, ..target })
+        self.authorize(caller, action, &Target { tags: Some(&entity.tags), asked, ..target })
     }
 
     /// Commits the change that `derive` makes from a copy of the identity. If that has changed

@@ -2,6 +2,7 @@
 //! nothing is ever deleted.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -130,32 +131,31 @@ impl Service {
 
     async fn declare_one(&self, declared: &Declared) -> Result<()> {
         let new = |account_id: &str| declared.as_new(&self.region, account_id);
-        self.declare_with(new, |queue| declared.apply_to(queue, &self.region)).await
+        let apply = |queue: &mut Queue| declared.apply_to(queue, &self.region);
+        self.declare_with(&declared.name, Catalog::queue, new, apply).await
     }
 
-    /// Creates the queue or topic that `new` gives for the first account or, if that exists,
-    /// changes it with `apply`.
+    /// Changes the first account's queue or topic with `apply` or, if `by_name` finds none,
+    /// creates what `new` gives.
     pub(crate) async fn declare_with(
         &self,
+        name: &str,
+        by_name: for<'a> fn(&'a Catalog, &str, &str) -> Option<&'a Arc<Queue>>,
         new: impl FnOnce(&str) -> Result<Queue>,
         apply: impl Fn(&mut Queue) -> Result<()>,
     ) -> Result<()> {
         self.check_not_restoring()?;
         let account_id = self.backend.catalog().cluster().account_id.clone();
-        let new = new(&account_id)?;
-        let (name, is_topic) = (new.name.clone(), new.is_topic());
-        let find = || {
-            let catalog = self.backend.catalog();
-            let by_name = if is_topic { Catalog::topic } else { Catalog::queue };
-            by_name(&catalog, &account_id, &name).cloned()
-        };
-        let audit = |did: &str| match is_topic {
+        let find = || by_name(&self.backend.catalog(), &account_id, name).cloned();
+        let audit = |did: &str, is_topic| match is_topic {
             true => tracing::info!(target: "audit", topic = name, "audit: {did} a declared topic"),
             false => tracing::info!(target: "audit", queue = name, "audit: {did} a declared queue"),
         };
         if find().is_none() {
+            let new = new(&account_id)?;
+            let is_topic = new.is_topic();
             match self.create(new).await? {
-                Outcome::Done => audit("made"),
+                Outcome::Done => audit("made", is_topic),
                 Outcome::NameTaken => {}
                 outcome => return Err(refusal(outcome)),
             }
@@ -165,7 +165,7 @@ impl Service {
         apply(&mut wanted)?;
         if wanted != *existing {
             self.update_queue(existing, apply).await?;
-            audit("changed");
+            audit("changed", wanted.is_topic());
         }
         Ok(())
     }

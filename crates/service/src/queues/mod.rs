@@ -13,12 +13,11 @@ mod redrive;
 pub(crate) mod settings;
 pub(crate) mod tags;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ferryq_catalog::{self as catalog, Outcome, Queue, UpdateQueue, change};
 
-use crate::access::Target;
+use crate::access::{Asked, Target};
 use crate::input::{CreateQueue, GetQueueUrl, OnQueue, required};
 use crate::output::QueuePath;
 use crate::{ATTEMPTS, Caller, Error, ErrorKind, Fault, Output, Result, Service, contended};
@@ -26,7 +25,7 @@ use crate::{ATTEMPTS, Caller, Error, ErrorKind, Fault, Output, Result, Service, 
 impl Service {
     /// The queue that a `QueueUrl` names, once the caller may do this to it.
     pub(crate) async fn queue_at(&self, caller: &Caller<'_>, url: &str) -> Result<Arc<Queue>> {
-        self.queue_for_tags(caller, url, None).await
+        self.queue_for_tags(caller, url, Asked::default()).await
     }
 
     /// Every action on a queue finds it here. Only a caller who would have been allowed learns that
@@ -36,7 +35,7 @@ impl Service {
         caller: &Caller<'_>,
         action: &str,
         (account_id, name): (&str, &str),
-        request_tags: Option<&BTreeMap<String, String>>,
+        asked: Asked<'_>,
     ) -> Result<Arc<Queue>> {
         // Also bounds the text that policies are matched against.
         if !address::is_account_id(account_id) || !address::is_queue_name(name) {
@@ -49,8 +48,7 @@ impl Service {
             false => self.look_up(find).await?,
         };
         let Some(queue) = found else {
-            let absent =
-                Target { request_tags, ..Target::new(self.arn_of(account_id, name), account_id) };
+            let absent = Target { asked, ..Target::new(self.arn_of(account_id, name), account_id) };
             // A mistyped account in a URL is much more common than another tenant's queue.
             let root = catalog::IdentityKind::Root;
             let has_owner = self.backend.catalog().identity(account_id, root, "").is_some();
@@ -59,7 +57,7 @@ impl Service {
             }
             return Err(Error::no_such_queue());
         };
-        self.authorize_on(caller, action, &queue, request_tags).map(|()| queue)
+        self.authorize_asking(caller, action, &queue, asked).map(|()| queue)
     }
 
     pub(crate) async fn get_queue_url(
@@ -70,7 +68,12 @@ impl Service {
         let name = required("QueueName", input.queue_name)?;
         let owner = input.owner_account_id.as_deref().filter(|owner| !owner.is_empty());
         let queue = self
-            .queue_named(caller, caller.action, (owner.unwrap_or(&caller.account_id), &name), None)
+            .queue_named(
+                caller,
+                caller.action,
+                (owner.unwrap_or(&caller.account_id), &name),
+                Asked::default(),
+            )
             .await?;
         Ok(Output::Queue(QueuePath::new(&queue.account_id, &queue.name)))
     }
@@ -98,7 +101,7 @@ impl Service {
         };
         let arn = self.arn(&wanted);
         let absent =
-            Target { request_tags: Some(&wanted.tags), ..Target::new(arn, &wanted.account_id) };
+            Target { asked: Asked::tags(&wanted.tags), ..Target::new(arn, &wanted.account_id) };
         self.authorize(caller, caller.action, &absent)?;
         if !wanted.tags.is_empty() {
             self.authorize(caller, "TagQueue", &absent)?;
@@ -112,7 +115,7 @@ impl Service {
                 self.backend.refresh_catalog().await?;
             }
             if let Some(queue) = find() {
-                self.authorize_on(caller, caller.action, &queue, Some(&wanted.tags))?;
+                self.authorize_asking(caller, caller.action, &queue, Asked::tags(&wanted.tags))?;
                 settings::check_same(&attributes, wanted.settings(), queue.settings())?;
                 return Ok(created);
             }
@@ -176,11 +179,11 @@ impl Service {
         &self,
         caller: &Caller<'_>,
         url: &str,
-        request_tags: Option<&BTreeMap<String, String>>,
+        asked: Asked<'_>,
     ) -> Result<Arc<Queue>> {
         let (account_id, name) = address::parse(url)?;
         let account_id = account_id.unwrap_or(&caller.account_id);
-        self.queue_named(caller, caller.action, (account_id, name), request_tags).await
+        self.queue_named(caller, caller.action, (account_id, name), asked).await
     }
 
     /// Stores the settings, tags and topic that `edit` leaves in a copy of the queue. If the queue has

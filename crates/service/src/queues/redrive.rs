@@ -39,7 +39,7 @@ impl Service {
         let current = source.settings().redrive_policy.as_ref().filter(|_| source.version > 0);
         if current.is_none_or(|current| current.target_name != policy.target_name) {
             self.authorize_taking_from(caller, source)?;
-            self.authorize_on(caller, "SendMessage", &target, None)?;
+            self.authorize_on(caller, "SendMessage", &target)?;
         }
         if target.settings().fifo.is_some() != source.settings().fifo.is_some() {
             return Err(invalid("Dead-letter queue must be same type of queue as the source.."));
@@ -68,8 +68,8 @@ impl Service {
         caller: &Caller<'_>,
         queue: &Arc<Queue>,
     ) -> Result<()> {
-        self.authorize_on(caller, "ReceiveMessage", queue, None)?;
-        self.authorize_on(caller, "DeleteMessage", queue, None)
+        self.authorize_on(caller, "ReceiveMessage", queue)?;
+        self.authorize_on(caller, "DeleteMessage", queue)
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ferryq_catalog::Queue;
 
 use super::options;
+use crate::access::Asked;
 use crate::input::{Names, OnQueue, TagQueue, Tags, UntagQueue, required};
 use crate::{Caller, Error, Output, Result, Service};
 
@@ -20,7 +21,8 @@ impl Service {
         let url = required("QueueUrl", input.queue_url)?;
         let tags = required("Tags", input.tags.filter(|tags| !tags.0.is_empty()))?;
         let tags = check(tags);
-        let queue = self.queue_for_tags(caller, &url, tags.as_ref().ok()).await?;
+        let asked = tags.as_ref().map(Asked::tags).unwrap_or_default();
+        let queue = self.queue_for_tags(caller, &url, asked).await?;
         let tags = tags?;
         self.update_queue(queue, |queue| add(queue, &tags)).await
     }
@@ -33,7 +35,7 @@ impl Service {
         let url = required("QueueUrl", input.queue_url)?;
         let keys = required("TagKeys", input.tag_keys.filter(|keys| !keys.is_empty()))?;
         let keys = keys_to_remove(keys)?;
-        let queue = self.queue_for_tags(caller, &url, Some(&keys)).await?;
+        let queue = self.queue_for_tags(caller, &url, Asked::tags(&keys)).await?;
         self.update_queue(queue, |queue| {
             queue.tags.retain(|key, _| !keys.contains_key(key));
             Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ferryq_catalog::{Queue, Subscriber};
+use ferryq_catalog::{Catalog, Queue, Subscriber};
 
 use super::subscriptions::{add_subscription, new_subscription, set_all, to_same_queue};
 use super::{check_tag, settings};
@@ -74,6 +74,6 @@ impl Service {
             let mut topic = settings::new_topic(account_id, &declared.name)?;
             apply(&mut topic).map(|()| topic)
         };
-        self.declare_with(new, apply).await
+        self.declare_with(&declared.name, Catalog::topic, new, apply).await
     }
 }

@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 
 pub(crate) use self::notice::with_sequence_number;
 pub(crate) use self::routes::Route;
-use crate::access::Target;
+use crate::access::{Asked, Target};
 use crate::input::{Sns, Tags, Text, required};
 use crate::queues::address::is_account_id;
 use crate::queues::tags;
@@ -51,7 +51,7 @@ impl Service {
         wanted.tags = check_tags(input.tags.unwrap_or_default())?;
         let arn = self.arn(&wanted);
         let absent = Target {
-            request_tags: Some(&wanted.tags),
+            asked: Asked::tags(&wanted.tags),
             ..Target::new(arn.clone(), &caller.account_id)
         };
         self.authorize(caller, caller.action, &absent)?;
@@ -109,7 +109,7 @@ impl Service {
 
     pub(crate) async fn tag_topic(&self, caller: &Caller<'_>, input: Sns<'_>) -> Result<Output> {
         let tags = check_tags(required("Tags", input.tags)?)?;
-        let topic = self.resource_at(caller, input.resource_arn, Some(&tags)).await?;
+        let topic = self.resource_at(caller, input.resource_arn, Asked::tags(&tags)).await?;
         self.update_queue(topic, |topic| tags::add(topic, &tags).map_err(|_| too_many_tags()))
             .await?;
         Ok(Output::Record(json!({})))
@@ -117,7 +117,7 @@ impl Service {
 
     pub(crate) async fn untag_topic(&self, caller: &Caller<'_>, input: Sns<'_>) -> Result<Output> {
         let keys = tags::keys_to_remove(required("TagKeys", input.tag_keys)?)?;
-        let topic = self.resource_at(caller, input.resource_arn, Some(&keys)).await?;
+        let topic = self.resource_at(caller, input.resource_arn, Asked::tags(&keys)).await?;
         let untag = |topic: &mut Queue| {
             topic.tags.retain(|key, _| !keys.contains_key(key));
             Ok(())
@@ -130,24 +130,24 @@ impl Service {
         caller: &Caller<'_>,
         input: Sns<'_>,
     ) -> Result<Output> {
-        let topic = self.resource_at(caller, input.resource_arn, None).await?;
+        let topic = self.resource_at(caller, input.resource_arn, Asked::default()).await?;
         let tags = topic.tags.iter().map(|(key, value)| json!({"Key": key, "Value": value}));
         Ok(Output::Record(json!({"Tags": Value::from_iter(tags)})))
     }
 
     /// The topic that an ARN names, once the caller may do this to it.
     async fn topic_at(&self, caller: &Caller<'_>, arn: &str) -> Result<Arc<Queue>> {
-        self.topic_given(caller, arn, None, &[]).await
+        self.topic_given(caller, arn, Asked::default()).await
     }
 
     async fn resource_at(
         &self,
         caller: &Caller<'_>,
         arn: Option<Text<'_>>,
-        request_tags: Option<&BTreeMap<String, String>>,
+        asked: Asked<'_>,
     ) -> Result<Arc<Queue>> {
         let arn = required("ResourceArn", arn)?;
-        let found = self.topic_given(caller, &arn, request_tags, &[]).await;
+        let found = self.topic_given(caller, &arn, asked).await;
         let missing = || ErrorKind::Sns("ResourceNotFound").with("Resource does not exist");
         found.map_err(|error| if error == no_such_topic() { missing() } else { error })
     }
@@ -157,23 +157,17 @@ impl Service {
         &self,
         caller: &Caller<'_>,
         arn: &str,
-        request_tags: Option<&BTreeMap<String, String>>,
-        facts: &[(&str, Option<&str>)],
+        asked: Asked<'_>,
     ) -> Result<Arc<Queue>> {
         let (account_id, name) =
             parse_arn(arn).ok_or_else(|| invalid("TopicArn", "It is not a topic's ARN."))?;
         let Some(topic) = self.look_up(|catalog| catalog.topic(account_id, name).cloned()).await?
         else {
-            let absent = Target {
-                request_tags,
-                facts,
-                ..Target::new(self.topic_arn(account_id, name), account_id)
-            };
+            let absent =
+                Target { asked, ..Target::new(self.topic_arn(account_id, name), account_id) };
             return self.authorize(caller, caller.action, &absent).and(Err(no_such_topic()));
         };
-        let policy = self.policy_of(&topic);
-        let target = Target { request_tags, facts, ..self.target(&topic, &policy) };
-        self.authorize(caller, caller.action, &target).map(|()| topic.clone())
+        self.authorize_asking(caller, caller.action, &topic, asked).map(|()| topic)
     }
 
     /// Of every account, since a subscription is listed for whoever made it.
@@ -278,8 +272,14 @@ fn topic_mut(record: &mut Queue) -> &mut Topic {
 
 fn check_tags(tags: Tags<'_>) -> Result<BTreeMap<String, String>> {
     let tags = tags.0.or_count().map_err(|_| too_many_tags())?;
-    let tags = tags.into_iter().map(|(key, value)| (key.to_string(), value.to_string()));
-    tags.map(|(key, value)| check_tag(&key, &value).map(|()| (key, value))).collect()
+    let mut checked = BTreeMap::new();
+    for (key, value) in tags {
+        check_tag(&key, &value)?;
+        if checked.insert(key.to_string(), value.to_string()).is_some() {
+            return Err(invalid("Tags", "Two of them have the same key."));
+        }
+    }
+    Ok(checked)
 }
 
 fn check_tag(key: &str, value: &str) -> Result<()> {

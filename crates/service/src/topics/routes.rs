@@ -111,14 +111,11 @@ impl Service {
             arn: &self.arn(topic),
             account_id: &topic.account_id,
         };
-        // A session must not leave another account a way in that outlasts it.
-        let has_lent_permission = || {
-            (route.subscriber.session_arn.is_empty() || account_id == topic.account_id)
-                && self.subscriber_may_send(&route.subscriber, &queue)
-        };
         match self.admits(&queue, from) {
             Some(false) => Err(problem(DENIED)),
-            None if !has_lent_permission() => Err(problem(NOT_ALLOWED)),
+            None if !self.subscriber_may_send(&route.subscriber, topic, &queue) => {
+                Err(problem(NOT_ALLOWED))
+            }
             _ => Ok(queue),
         }
     }

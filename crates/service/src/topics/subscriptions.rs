@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::routes::{BY_BODY, FILTER, RAW, REDRIVE, SCOPE, dead_letter_arn};
 use super::settings::keep;
 use super::{invalid, no_such_topic, page, topic_mut, topic_of};
-use crate::access::Target;
+use crate::access::{Asked, Target};
 use crate::input::{Sns, Text, required};
 use crate::queues::address::{Arn, FIFO_SUFFIX};
 use crate::queues::settings::boolean;
@@ -29,7 +29,8 @@ impl Service {
             ("sns:endpoint", input.endpoint.as_deref()),
         ];
         let arn = required("TopicArn", input.topic_arn)?;
-        let topic = self.topic_given(caller, &arn, None, &facts).await?;
+        let topic =
+            self.topic_given(caller, &arn, Asked { facts: &facts, ..Asked::default() }).await?;
         if &*required("Protocol", input.protocol)? != "sqs" {
             return Err(invalid(
                 "Protocol",
@@ -41,9 +42,9 @@ impl Service {
         let endpoint = required("Endpoint", input.endpoint)?;
         let wanted = new_subscription(&topic, &endpoint, caller.as_subscriber(), &attributes)?;
         caller.note(&*endpoint);
-        let add = |topic: &mut Queue| {
-            let Some(existing) = to_same_queue(topic, &endpoint) else {
-                return add_subscription(topic, wanted.clone());
+        let add = |changed: &mut Queue| {
+            let Some(existing) = to_same_queue(changed, &endpoint) else {
+                return add_subscription(changed, wanted.clone());
             };
             let mut again = existing.clone();
             set_all(&mut again, &attributes)?;
@@ -59,7 +60,7 @@ impl Service {
             let may_send = |it: &Option<Subscriber>| {
                 it.as_ref()
                     .zip(queue.as_ref())
-                    .is_some_and(|(it, queue)| self.subscriber_may_send(it, queue))
+                    .is_some_and(|(it, queue)| self.subscriber_may_send(it, &topic, queue))
             };
             if !may_send(&existing.subscriber) && may_send(&wanted.subscriber) {
                 existing.subscriber.clone_from(&wanted.subscriber);
@@ -126,7 +127,9 @@ impl Service {
         let found = topic_of(&topic).subscriptions.iter().zip(&*routes).find(|(it, _)| it.id == id);
         let (subscription, route) = found.ok_or_else(no_such_subscription)?;
         let problem = self.queue_for(&topic, route, &route.queue).err();
+        let principal = subscription.subscriber.as_ref().and_then(|it| self.subscriber_arn(it));
         let usual = [
+            ("SubscriptionPrincipal", principal.as_deref()),
             ("PendingConfirmation", Some("false")),
             ("ConfirmationWasAuthenticated", Some("true")),
             (RAW, Some("false")),
@@ -189,9 +192,9 @@ impl Service {
                 let own = Target::new(self.arn(&topic), &caller.account_id);
                 self.authorize(caller, caller.action, &own).map(|()| (topic, id.to_owned()))
             }
-            Some((topic, _)) => self
-                .authorize_on(caller, caller.action, &topic, None)
-                .map(|()| (topic, id.to_owned())),
+            Some((topic, _)) => {
+                self.authorize_on(caller, caller.action, &topic).map(|()| (topic, id.to_owned()))
+            }
             None => match self.topic_at(caller, topic_arn).await {
                 Err(error) if error != no_such_topic() => Err(error),
                 _ => Err(no_such_subscription()),

@@ -35,7 +35,7 @@ pub(super) struct Program {
 pub(super) struct Runtime {
     child: Child,
     /// Its input ends with this process, however that dies.
-    _warden: Child,
+    _reaper: Child,
     group: Pid,
     server: Server,
     /// Its request for the next event.
@@ -58,7 +58,7 @@ impl Program {
             .spawn()
             .with_context(|| format!("cannot run {}", printable(&program.to_string_lossy())))?;
         let group = child.id().and_then(|id| Pid::from_raw(id as i32)).context("it has no id")?;
-        let warden = Command::new("/bin/sh")
+        let reaper = Command::new("/bin/sh")
             .args(["-c", KILL_GROUP_AT_END_OF_INPUT, "sh", &group.as_raw_pid().to_string()])
             .env_clear()
             .stdin(Stdio::piped())
@@ -67,7 +67,7 @@ impl Program {
             .kill_on_drop(true)
             .spawn()
             .context("cannot run /bin/sh")?;
-        Ok(Runtime { child, _warden: warden, group, server, waiting: None })
+        Ok(Runtime { child, _reaper: reaper, group, server, waiting: None })
     }
 }
 
