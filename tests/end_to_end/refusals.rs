@@ -94,6 +94,15 @@ async fn listening_beyond_loopback_needs_a_key() {
 }
 
 #[tokio::test]
+async fn listening_beyond_loopback_needs_a_key_that_cannot_be_guessed() {
+    let mut cluster = Cluster::plan(1).await;
+    let node = &mut cluster[0];
+    let everywhere = format!("0.0.0.0:{}", node.api_address.port());
+    node.set("secret-access-key", "fifteen-letters").set("listen", everywhere);
+    assert_mentions(&node.start_up_error().await, "at least 16 characters");
+}
+
+#[tokio::test]
 async fn half_a_key_is_refused() {
     let mut cluster = Cluster::plan(1).await;
     cluster[0].unset("secret-access-key");

@@ -161,3 +161,13 @@ def test_a_file_that_gets_secrets_is_closed_to_other_users(ferryq, tmp_path, com
         assert ferryq.run(*command, stdout=out).returncode == 0
     assert "SECRET_ACCESS_KEY=" in file.read_text()
     assert file.stat().st_mode & 0o777 == 0o600
+
+
+def test_keygen_never_replaces_a_file(ferryq, tmp_path):
+    file = tmp_path / "secrets.env"
+    assert ferryq.text("keygen", str(file)) == ""
+    first = file.read_text()
+    assert "FERRYQ_CLUSTER_SECRET=" in first
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert "was left as it is" in ferryq.error("keygen", str(file))
+    assert file.read_text() == first

@@ -1,7 +1,7 @@
 //! Which servers are believed.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::net::TcpStream;
@@ -16,6 +16,7 @@ pub enum Trust {
     System,
     /// A PEM file, in place of the system's, as in the AWS CLI.
     Bundle(PathBuf),
+    SystemAnd(PathBuf),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -34,18 +35,30 @@ impl Trust {
         path.map_or(Self::System, |path| Self::Bundle(path.into()))
     }
 
-    fn roots(&self) -> Result<RootCertStore, TrustError> {
-        let mut roots = RootCertStore::empty();
-        let Self::Bundle(path) = self else {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-            return if roots.is_empty() { Err(TrustError::NoSystemRoots) } else { Ok(roots) };
-        };
-        let unreadable = |cause| TrustError::Bundle { path: path.clone(), cause };
-        let bytes = std::fs::read(path).map_err(|error| unreadable(error.to_string()))?;
-        let pem = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).map_while(Result::ok));
-        if roots.is_empty() { Err(unreadable("it holds none in PEM".into())) } else { Ok(roots) }
+    /// For a second server, since the bundle may hold only the cluster's own authority.
+    pub fn with_system(self) -> Self {
+        if let Self::Bundle(path) = self { Self::SystemAnd(path) } else { self }
     }
+
+    fn roots(&self) -> Result<RootCertStore, TrustError> {
+        let mut roots = match self {
+            Self::System => RootCertStore::empty(),
+            Self::Bundle(path) | Self::SystemAnd(path) => read_bundle(path)?,
+        };
+        if matches!(self, Self::System | Self::SystemAnd(_)) {
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        }
+        if roots.is_empty() { Err(TrustError::NoSystemRoots) } else { Ok(roots) }
+    }
+}
+
+fn read_bundle(path: &Path) -> Result<RootCertStore, TrustError> {
+    let unreadable = |cause| TrustError::Bundle { path: path.into(), cause };
+    let bytes = std::fs::read(path).map_err(|error| unreadable(error.to_string()))?;
+    let pem = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem).map_while(Result::ok));
+    if roots.is_empty() { Err(unreadable("it holds none in PEM".into())) } else { Ok(roots) }
 }
 
 pub(crate) struct Tls(TlsConnector);

@@ -40,8 +40,8 @@ struct Cli {
 enum Command {
     /// Run a node
     Serve(Box<config::Flags>),
-    /// Print a new cluster secret and access key, as environment variables
-    Keygen,
+    /// Make a new cluster secret and access key, as environment variables
+    Keygen(keygen::Command),
     /// List, create, show, purge and delete queues
     Queue(commands::queue::Command),
     #[command(flatten)]
@@ -78,7 +78,7 @@ fn main() {
 
 fn run() -> anyhow::Result<()> {
     match Cli::parse().command {
-        Command::Keygen => keygen::print(),
+        Command::Keygen(command) => command.run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "ferryq", &mut script);

@@ -11,6 +11,8 @@ from other_server import KEY_ID, KEY_SECRET, REGION, OtherServer
 import nodes
 from access.callers import Caller, queue_arn
 from access.documents import allow, document
+from access.https import https_cluster
+from commands import ROOT_KEY, Ferryq
 from everyday.steps import commands_of
 from queues import bodies, counts, create, drain, receive, send
 
@@ -214,10 +216,24 @@ def test_a_grant_to_everybody_is_not_copied(moto, root, ferryq):
     source = create(moto.sqs, "jobs")
     topic = {"ArnEquals": {"aws:SourceArn": "arn:aws:sns:us-east-1:111122223333:orders"}}
     narrow = allow("sqs:SendMessage", "*", Principal="*", Condition=topic)
-    policy = document(allow("sqs:*", "*", Principal={"AWS": ["*"]}), narrow)
+    empty = [allow("sqs:*", "*", Principal="*", Condition=it) for it in ({}, {"StringEquals": {}})]
+    policy = document(allow("sqs:*", "*", Principal={"AWS": ["*"]}), *empty, narrow)
     moto.sqs.set_queue_attributes(QueueUrl=source, Attributes={"Policy": policy})
     assert "grants to everybody is left out" in ferryq.run(*migrate(moto)).stderr
     assert json.loads(root.attributes(url_of(root, "jobs"))["Policy"])["Statement"] == [narrow]
+
+
+def test_the_source_may_have_a_public_certificate_while_this_cluster_has_a_private_one():
+    with https_cluster(1) as ((old,), public), https_cluster(1) as ((new,), private):
+        there = Ferryq(old.url, ROOT_KEY | {"AWS_CA_BUNDLE": public})
+        there.text("queue", "create", "jobs")
+        there.text("send", "jobs", "hello")
+        source_key = {f"SOURCE_{name}": value for name, value in ROOT_KEY.items()}
+        trust = {"AWS_CA_BUNDLE": private, "SSL_CERT_FILE": public}
+        here = Ferryq(new.url, ROOT_KEY | source_key | trust)
+        assert moved(here.json("migrate", "--from", old.url)) == {"jobs": 1}
+        # For the cluster itself, the bundle still takes the place of the system's authorities.
+        assert "certificate" in replace(here, endpoint=old.url).error("queue", "list")
 
 
 def test_the_source_sees_only_its_own_key(moto, root, ferryq, tmp_path):

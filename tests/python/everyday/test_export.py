@@ -154,6 +154,15 @@ def test_a_file_from_windows_is_read_from_any_line(sqs, ferryq, jobs, file):
     assert bodies(drain(sqs, jobs)) == list("abcc")
 
 
+def test_an_export_through_a_shell_is_closed_to_other_users(sqs, ferryq, jobs, file):
+    send(sqs, jobs, ["private"])
+    with file.open("w") as out:
+        file.chmod(0o644)
+        assert ferryq.run("export", "jobs", stdout=out).returncode == 0
+    assert "private" in file.read_text()
+    assert file.stat().st_mode & 0o777 == 0o600
+
+
 def test_a_failed_export_leaves_the_old_file(ferryq, file):
     file.write_text("old")
     ferryq.error("export", "missing", str(file))

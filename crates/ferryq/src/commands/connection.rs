@@ -94,7 +94,7 @@ impl Session {
         region: &str,
         credentials: Credentials,
     ) -> anyhow::Result<Self> {
-        let client = Client::new(SQS, endpoint, region, &Trust::from_environment())?;
+        let client = Client::new(SQS, endpoint, region, &Trust::from_environment().with_system())?;
         let advice =
             |_: &Error, _| Some("That is from the source. Check --from, its region and its key.");
         Ok(Self { client, credentials: Some(credentials), advice })

@@ -32,14 +32,10 @@ impl Command {
         let path = output::printable(&path.to_string_lossy());
         let topics = match config.topics.len() {
             0 => String::new(),
-            count => format!(
-                "Topics declared: {count}
-"
-            ),
+            count => format!("Topics declared: {count}\n"),
         };
         output::print(&format!(
-            "{path} is valid. Queues declared: {}
-{topics}",
+            "{path} is valid. Queues declared: {}\n{topics}",
             config.queues.len()
         ))
     }

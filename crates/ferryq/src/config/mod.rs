@@ -147,6 +147,11 @@ fn root_key(flags: &Flags) -> anyhow::Result<Option<AccessKey>> {
                 id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)),
                 "FERRYQ_ACCESS_KEY_ID may hold only letters, digits, '-', '_' and '.'"
             );
+            ensure!(
+                flags.listen.ip().is_loopback() || secret.chars().count() >= SHORTEST_SECRET,
+                "FERRYQ_SECRET_ACCESS_KEY needs at least {SHORTEST_SECRET} characters beyond \
+                 loopback, or it could be guessed\n  Take a new id and secret from `ferryq keygen`."
+            );
             Ok(Some(AccessKey { id, secret }))
         }
         _ => bail!("set both FERRYQ_ACCESS_KEY_ID and FERRYQ_SECRET_ACCESS_KEY, or neither"),

@@ -26,6 +26,7 @@ impl Command {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let session = self.options.connection.open_sqs()?;
         let Some(path) = self.file.as_deref().filter(|&it| it != "-") else {
+            output::make_private()?;
             let out = io::stdout().lock();
             let is_terminal = out.is_terminal();
             return match self.write(&session, &mut BufWriter::new(out), is_terminal) {

@@ -8,7 +8,7 @@ use std::iter::successors;
 use anyhow::Context;
 use ferryq_client::Error;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::commands::connection::{Session, block_on};
 use crate::commands::output::{self, printable};
@@ -107,8 +107,10 @@ fn closed(policy: &str) -> Option<String> {
     let is_open = |it: &Value| {
         let to_all =
             it["Principal"] == "*" || listed(&it["Principal"]["AWS"]).contains(&"*".into());
+        // An operator with no keys holds always.
+        let mut operators = it["Condition"].as_object().into_iter().flat_map(Map::values);
         it["Effect"] == "Allow"
-            && it["Condition"].is_null()
+            && operators.all(|keys| keys.as_object().is_some_and(Map::is_empty))
             && (to_all || it["Principal"].is_null())
     };
     let (open, rest): (Vec<_>, _) = listed(policy.get("Statement")?).into_iter().partition(is_open);

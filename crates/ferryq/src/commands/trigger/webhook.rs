@@ -36,7 +36,12 @@ impl Webhook {
             name.parse::<HeaderName>().ok().zip(value.parse::<HeaderValue>().ok())
         };
         Ok(Self {
-            http: Http::new(endpoint, &Trust::from_environment(), timeout, MAX_EVENT_BYTES)?,
+            http: Http::new(
+                endpoint,
+                &Trust::from_environment().with_system(),
+                timeout,
+                MAX_EVENT_BYTES,
+            )?,
             path: url.path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/")),
             headers: headers
                 .iter()
