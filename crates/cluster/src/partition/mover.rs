@@ -1,10 +1,9 @@
 //! Carries a partition's outbox to its targets: offer in order, then settle.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use ferryq_queue::outgoing::Cause;
 use ferryq_queue::{Accept, Arrival, OutboxItem, Settle, command};
 use ferryq_raft::GroupId;
@@ -90,8 +89,17 @@ async fn load(
     let queue = node.catalog().queue_of_partition(source.id)?.clone();
     let (origin, mut arrivals, mut bytes) = (queue.origin(), Vec::new(), 0);
     let delay_seconds = node.catalog().queue_of_partition(target)?.settings().delay_seconds;
-    for OutboxItem { sequence, cause, arrival } in items {
-        let payload = payload(source, sequence).await?;
+    let (mut items, mut ahead) = (items.into_iter(), BTreeMap::new());
+    while let Some(OutboxItem { sequence, cause, arrival }) = items.next() {
+        let payload = source.group.read().partition.payload(sequence).cloned();
+        if payload.is_none() && !ahead.contains_key(&sequence) {
+            // A backlog leaves in stored order, so one read serves those that follow.
+            let following = (sequence + 1..).zip(items.as_slice());
+            let run = following.take_while(|(next, item)| item.sequence == *next).count() as u64;
+            let run = std::iter::once(sequence..sequence + 1 + run).collect();
+            ahead.extend(source.group.read_blobs(run, OFFER_BYTES - bytes).await);
+        }
+        let payload = payload.or_else(|| ahead.remove(&sequence))?;
         bytes += payload.len();
         arrivals.push(match cause {
             None => Arrival { payload: moved::dead_lettered(payload, &queue), origin, ..arrival },
@@ -107,12 +115,4 @@ async fn load(
         }
     }
     Some(arrivals)
-}
-
-async fn payload(source: &HostedPartition, sequence: u64) -> Option<Bytes> {
-    if let Some(recent) = source.group.read().partition.payload(sequence) {
-        return Some(recent.clone());
-    }
-    let only = std::iter::once(sequence..sequence + 1).collect();
-    source.group.read_blobs(only, 0).await.pop().map(|(_, payload)| payload)
 }

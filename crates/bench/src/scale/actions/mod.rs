@@ -16,7 +16,7 @@ use super::bulk::{SMALL_BODY_BYTES, Stock, create_queues, share_out};
 use crate::ferryq::{Cluster, policy};
 use crate::options::Options;
 use crate::report::{Actions, Calls};
-use crate::sqs::{Api, Connection, Request, SNS, form, parse, queue_arn};
+use crate::sqs::{Api, Connection, Request, SNS, form, parse, queue_arn, queue_name};
 
 const ROUNDS: usize = 7;
 
@@ -85,7 +85,7 @@ async fn tour(name: &str, size: &Size, options: &Options) -> Result<Calls> {
         queues::move_messages(&mut watch, &stock.queue, &sources[0]).await?;
         query::repeat(&mut watch, size, &stock.queue).await?;
         topics::manage(&mut watch, size, round, &topic, &stock.queue).await?;
-        commands::run(&cluster, &mut watch.calls, size, round, &stock.queue)?;
+        commands::run(&cluster, &mut watch.calls, size, round, queue_name(&stock.queue))?;
         identities::manage(&mut watch, size, round).await?;
         administer(&mut watch, round).await?;
     }

@@ -39,7 +39,7 @@ pub(crate) struct Command {
     #[arg(long)]
     definitions_only: bool,
     /// How many batches are under way at a time
-    #[arg(long, value_name = "COUNT", default_value_t = 8)]
+    #[arg(long, value_name = "COUNT", default_value_t = 32)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=256))]
     concurrency: u32,
     /// How long a batch stays hidden there, and so how soon one that was interrupted comes back
