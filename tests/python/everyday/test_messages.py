@@ -6,9 +6,9 @@ import os
 import pytest
 
 import nodes
-from access.callers import queue_arn
-from everyday.steps import dead_letters, on_terminal, peek, positions
-from queues import bodies, counts, create, drain, receive, send
+from access.callers import Caller, queue_arn
+from everyday.steps import commands_of, dead_letters, on_terminal, peek, positions
+from queues import bodies, counts, create, drain, receive, redrive_policy, send
 
 # All the kinds that SQS lets into a body.
 UNRULY = "a\x9b2J\x7f\x85\u202e\r\t\nz"
@@ -154,6 +154,24 @@ def test_redrive_moves_chosen_messages_and_then_the_rest(root, sqs, ferryq, jobs
     assert ferryq.text("redrive", "dead", *flags) == "Moved 2 messages.\n"
     assert (counts(sqs, dead), sorted(bodies(peek(root, target)))) == ([0, 0, 0], list("abcd"))
     assert ferryq.json("redrive", "dead", "--watch") == {"Moved": 2}
+
+
+def test_a_backlog_with_gaps_and_the_largest_messages_is_redriven_from_disk():
+    small = [str(index) for index in range(1200)]
+    texts = [*small[:700], "x" * 2**20, "y" * 2**19, "z" * 2**20, *small[700:]]
+    with nodes.cluster(1, more_settings={"FERRYQ_CHECKPOINT_MIB": "1"}) as (node,):
+        root = Caller(node)
+        ferryq, dead = commands_of(root), create(root.sqs, "dead")
+        create(root.sqs, "jobs", RedrivePolicy=redrive_policy(dead))
+        assert ferryq.run("send", "dead", "--lines", input="\n".join(texts)).returncode == 0
+        listed = ferryq.json("peek", "dead", "--max=700")["Messages"][::37]
+        root.call("DiscardMessages", QueueUrl=dead, Positions=[it["Position"] for it in listed])
+        node.stop()
+        node.restart()
+
+        kept = [text for text in texts if text not in bodies(listed)]
+        assert ferryq.json("redrive", "dead", "--to", "jobs") == {"Moved": len(kept)}
+        assert bodies(map(json.loads, ferryq.text("export", "jobs").splitlines())) == kept
 
 
 def test_a_redrive_can_be_cancelled(root, sqs, ferryq, jobs):
