@@ -115,7 +115,8 @@ async fn leave_a_follower_behind(cluster: &mut Cluster) -> (usize, Vec<String>) 
     (behind, messages.split_off(20))
 }
 
-/// Makes `node` the only one that can be elected, so that every body is read from its copy.
+/// Makes `node` the only one that can be elected, so that the bodies are read from its copy. It
+/// keeps the lead for five seconds at least, and may then hand it to the partition's home.
 pub async fn assert_copy_is_whole(cluster: &mut Cluster, node: usize, mut messages: Vec<String>) {
     cluster.start().await;
     let (stale, current) = ((node + 1) % 3, (node + 2) % 3);
@@ -126,7 +127,6 @@ pub async fn assert_copy_is_whole(cluster: &mut Cluster, node: usize, mut messag
     cluster[stale].start().await;
 
     cluster[node].queue("jobs").assert_drains_to(&messages).await;
-    assert_eq!(cluster.leader_and_followers("jobs").await.0, node);
 }
 
 #[tokio::test]

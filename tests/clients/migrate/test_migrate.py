@@ -66,7 +66,8 @@ def arn_at(moto, url):
 
 def test_definitions_are_copied_with_their_arns_rewritten(moto, root, ferryq):
     settings = {
-        "DelaySeconds": "3",
+        # moto can count a message nowhere if its delay ends during the request.
+        "DelaySeconds": "300",
         "MaximumMessageSize": "2048",
         "MessageRetentionPeriod": "600",
         "ReceiveMessageWaitTimeSeconds": "2",
