@@ -98,8 +98,10 @@ async fn listening_beyond_loopback_needs_a_key_that_cannot_be_guessed() {
     let mut cluster = Cluster::plan(1).await;
     let node = &mut cluster[0];
     let everywhere = format!("0.0.0.0:{}", node.api_address.port());
-    node.set("secret-access-key", "fifteen-letters").set("listen", everywhere);
+    node.set("secret-access-key", "fifteen-letters").set("trusted-proxies", "127.0.0.1");
     assert_mentions(&node.start_up_error().await, "at least 16 characters");
+    node.unset("trusted-proxies");
+    assert_mentions(&node.set("listen", everywhere).start_up_error().await, "at least 16");
 }
 
 #[tokio::test]

@@ -171,3 +171,4 @@ def test_keygen_never_replaces_a_file(ferryq, tmp_path):
     assert file.stat().st_mode & 0o777 == 0o600
     assert "was left as it is" in ferryq.error("keygen", str(file))
     assert file.read_text() == first
+    assert "FERRYQ_CLUSTER_SECRET=" in ferryq.text("keygen", "-")

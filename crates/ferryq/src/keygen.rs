@@ -1,6 +1,6 @@
 //! `ferryq keygen`.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ pub(crate) struct Command {
 
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let Some(path) = self.file else {
+        let Some(path) = self.file.filter(|it| it != Path::new("-")) else {
             output::make_private()?;
             return Ok(write_variables(&mut io::stdout().lock())?);
         };
@@ -35,8 +35,9 @@ impl Command {
 
 fn write_new(path: &Path) -> io::Result<()> {
     let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
-    write_variables(&mut file)?;
-    file.sync_all()
+    let written = write_variables(&mut file).and_then(|()| file.sync_all());
+    // A second run would take a part for the whole.
+    written.inspect_err(|_| _ = fs::remove_file(path))
 }
 
 fn write_variables(out: &mut impl Write) -> io::Result<()> {

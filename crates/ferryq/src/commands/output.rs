@@ -19,9 +19,11 @@ pub(crate) fn print(text: &str) -> anyhow::Result<()> {
 /// Before a secret is printed: a shell makes the file of a `>` readable to everyone.
 pub(crate) fn make_private() -> anyhow::Result<()> {
     let out = std::io::stdout();
-    if FileType::from_raw_mode(fstat(&out)?.st_mode).is_file() {
+    let mode = fstat(&out)?.st_mode;
+    let is_shared = Mode::from_raw_mode(mode).intersects(Mode::RWXG | Mode::RWXO);
+    if FileType::from_raw_mode(mode).is_file() && is_shared {
         fchmod(&out, Mode::RUSR | Mode::WUSR)
-            .context("cannot keep other users from reading the output; write to a new file")?;
+            .context("cannot keep other users from reading the output; write to a new file, after `umask 077`")?;
     }
     Ok(())
 }

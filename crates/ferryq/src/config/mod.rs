@@ -147,10 +147,12 @@ fn root_key(flags: &Flags) -> anyhow::Result<Option<AccessKey>> {
                 id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)),
                 "FERRYQ_ACCESS_KEY_ID may hold only letters, digits, '-', '_' and '.'"
             );
+            let is_local = flags.listen.ip().is_loopback() && flags.trusted_proxies.is_empty();
             ensure!(
-                flags.listen.ip().is_loopback() || secret.chars().count() >= SHORTEST_SECRET,
+                is_local || secret.chars().count() >= SHORTEST_SECRET,
                 "FERRYQ_SECRET_ACCESS_KEY needs at least {SHORTEST_SECRET} characters beyond \
-                 loopback, or it could be guessed\n  Take a new id and secret from `ferryq keygen`."
+                 loopback or behind a proxy, or it could be guessed\n  Take a new id and secret \
+                 from `ferryq keygen`."
             );
             Ok(Some(AccessKey { id, secret }))
         }

@@ -43,7 +43,7 @@ pub(crate) struct Command {
     #[arg(value_parser = clap::value_parser!(u32).range(1..=256))]
     concurrency: u32,
     /// How long a batch stays hidden there, and so how soon one that was interrupted comes back
-    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=43_200))]
     visibility_timeout: u32,
     #[command(flatten)]
