@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -5,6 +6,9 @@ import pytest
 pytest.register_assert_rewrite("everyday", "nodes", "operations", "wire")
 
 import nodes
+
+# By default, walking boto3's models again and again takes a quarter of Python's time.
+gc.set_threshold(50_000)
 
 
 def pytest_configure():

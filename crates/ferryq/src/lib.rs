@@ -15,6 +15,10 @@ const HAND_OVER: Duration = Duration::from_secs(2);
 const FINISH_REQUESTS: Duration = Duration::from_millis(1500);
 const GIVE_BACK: Duration = Duration::from_secs(1);
 
+/// The request that began a restore may wait 8 s for a slow disk, and to repeat it would restart
+/// the nodes again.
+const FINISH_REQUESTS_BEFORE_RESTART: Duration = Duration::from_secs(12);
+
 pub struct Node<L> {
     pub cluster: ferryq_cluster::Config,
     pub region: String,
@@ -44,7 +48,11 @@ impl<L: Listener> Node<L> {
         closing.cancel();
         // In a restart all nodes go at once, and a removed node has nothing to hand over.
         cluster.hand_over(if ending == Ending::Stopped { HAND_OVER } else { Duration::ZERO }).await;
-        if timeout(FINISH_REQUESTS, gateway).await.is_err() {
+        let patience = match ending {
+            Ending::Restart => FINISH_REQUESTS_BEFORE_RESTART,
+            Ending::Stopped | Ending::Removed => FINISH_REQUESTS,
+        };
+        if timeout(patience, gateway).await.is_err() {
             tracing::warn!("stopping with requests unanswered");
         }
         cluster.finish(GIVE_BACK).await;

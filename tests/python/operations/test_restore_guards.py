@@ -2,6 +2,8 @@
 
 import base64
 import json
+import time
+from contextlib import closing
 
 import pytest
 
@@ -139,6 +141,21 @@ def test_an_interrupted_restore_is_run_again(backup, fleet):
     assert "A backup is being restored." in fleet.ferryq().run("cluster", "status").stdout
     fleet.done("restore", str(file))
     estate.assert_whole(node, manifest)
+
+
+def test_the_restart_for_a_restore_waits_for_slow_answers(backup, fleet):
+    """That of StartRestore is one, if the disk is slow."""
+    (node,) = fleet.start(1)
+    root, first = Caller(node), next(parts_of(backup[0]))
+    with closing(node.connect()) as slow:
+        headers = {"X-Amz-Target": "AmazonSQS.ListQueues", "Content-Length": "2"}
+        slow.request("POST", "/", b"{", headers | {"Content-Type": "application/x-amz-json-1.0"})
+        root.administer("StartRestore", Part=first)
+        eventually("it begins to stop", lambda: "stopping" in node.log())
+        time.sleep(2)
+        slow.send(b"}")
+        assert slow.getresponse().status in (403, 503)
+    eventually("it has restarted itself", lambda: node.log().count("listening on") == 2)
 
 
 def test_the_new_cluster_may_have_its_own_secret_and_declared_queues(backup, make_fleet, tmp_path):
