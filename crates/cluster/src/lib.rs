@@ -159,7 +159,9 @@ impl Cluster {
                 sleep(BEFORE_RESTART).await;
                 Ok(Ending::Restart)
             };
-            tokio::select! {
+            let follower = node.clone();
+            let mut following = Box::pin(async move { hosting::follow_catalog(&follower).await });
+            let ending = tokio::select! {
                 biased;
                 () = node.host.peers().expelled() => {
                     tracing::warn!(
@@ -169,8 +171,13 @@ impl Cluster {
                     Ok(Ending::Removed)
                 }
                 ending = join => ending,
-                never = hosting::follow_catalog(&node) => match never {},
+                never = &mut following => match never {},
+            }?;
+            // The start of a restore is answered only once the old partitions are gone.
+            if ending == Ending::Restart {
+                tokio::spawn(following);
             }
+            Ok(ending)
         };
         (cluster, run)
     }

@@ -158,6 +158,16 @@ def test_the_restart_for_a_restore_waits_for_slow_answers(backup, fleet):
     eventually("it has restarted itself", lambda: node.log().count("listening on") == 2)
 
 
+@pytest.mark.saturating
+def test_a_restore_starts_though_it_takes_long_to_drop_the_unused_queues(backup, fleet):
+    (node,) = fleet.start(1)
+    root = Caller(node)
+    for index in range(8):
+        create(root.sqs, f"unused-{index}", tags={"ferryq:partitions": "64"})
+    eventually("all have leaders", lambda: node.log().count("leading partition") == 8 * 64)
+    assert "RestoreId" in root.administer("StartRestore", Part=next(parts_of(backup[0])))
+
+
 def test_the_new_cluster_may_have_its_own_secret_and_declared_queues(backup, make_fleet, tmp_path):
     file, manifest = backup
     config = tmp_path / "ferryq.toml"
